@@ -1,0 +1,1 @@
+//! Tests against reference data from independent sources.

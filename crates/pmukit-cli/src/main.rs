@@ -1,0 +1,3 @@
+//! The `pmukit` command.
+
+fn main() {}

@@ -1,0 +1,65 @@
+//! Interrupting every so many events, to learn where they happen.
+
+use core::num::NonZeroU64;
+
+use crate::{ProcessId, ThreadId};
+
+/// When an event interrupts, and where its samples go.
+#[derive(Clone, Copy, Debug)]
+pub struct Overflow {
+    /// The number of events between interrupts.
+    pub period: NonZeroU64,
+    /// Where the samples go.
+    pub delivery: Delivery,
+}
+
+/// Where samples go.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// To a buffer, which safe code drains.
+    Buffer {
+        /// Whether samples carry their callers.
+        call_chains: bool,
+    },
+    /// To a callback in a signal handler, on the thread that is counted.
+    Signal(&'static dyn SignalSafe),
+}
+
+/// An overflow callback. It runs in a signal handler, between any two instructions of its thread.
+///
+/// # Safety
+///
+/// `on_overflow` must be async-signal-safe: it must not allocate, lock, print, panic or use the
+/// counters that called it. Atomics and memory that was allocated beforehand are fine.
+#[allow(unsafe_code, reason = "declares a contract and holds no unsafe operation")]
+pub unsafe trait SignalSafe: Sync + core::fmt::Debug {
+    /// Takes one sample, which has no call chain.
+    fn on_overflow(&self, sample: &Sample<'_>);
+}
+
+/// Where a thread was when an event overflowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample<'a> {
+    /// The event's position in the list that was opened.
+    pub event: usize,
+    /// The interrupted instruction, which can lie somewhat past the event's cause.
+    pub address: u64,
+    /// The process.
+    pub process: ProcessId,
+    /// The thread.
+    pub thread: ThreadId,
+    /// The time on the monotonic clock.
+    pub time_ns: u64,
+    /// Return addresses, innermost first.
+    pub call_chain: &'a [u64],
+}
+
+/// The samples that a drain could not deliver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SampleLoss {
+    /// Samples dropped because the buffer was full.
+    pub lost: u64,
+    /// How often the kernel paused sampling because it interrupted too often.
+    pub throttled: u64,
+}

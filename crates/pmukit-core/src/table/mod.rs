@@ -1,0 +1,1 @@
+//! Event tables: sorted rows over one string pool.

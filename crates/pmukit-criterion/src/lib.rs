@@ -1,0 +1,1 @@
+//! Performance counters as a criterion measurement.

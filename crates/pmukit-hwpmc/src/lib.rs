@@ -1,0 +1,1 @@
+//! Counting through FreeBSD's hwpmc.

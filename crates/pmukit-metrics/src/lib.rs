@@ -1,0 +1,1 @@
+//! Formulas over counter readings, and portable presets.

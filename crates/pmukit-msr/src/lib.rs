@@ -1,0 +1,1 @@
+//! Counting through raw x86 model-specific registers.

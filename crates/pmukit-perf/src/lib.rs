@@ -1,0 +1,1 @@
+//! Counting and sampling through Linux perf_event.

@@ -1,0 +1,1 @@
+//! Counting through the perfctr driver.

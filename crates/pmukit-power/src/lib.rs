@@ -1,0 +1,1 @@
+//! Performance monitor registers and constraints of POWER and PowerPC CPUs.

@@ -1,0 +1,1 @@
+//! A register-level model of x86 performance monitoring units, for tests.

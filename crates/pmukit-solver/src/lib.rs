@@ -1,0 +1,1 @@
+//! Exact placement of performance events on counters, with explained conflicts and fewest passes.

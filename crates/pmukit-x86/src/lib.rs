@@ -1,0 +1,1 @@
+//! Performance counter registers and constraints of x86 CPUs.

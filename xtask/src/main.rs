@@ -1,0 +1,37 @@
+//! Development tasks, run as `cargo xtask TASK`.
+
+mod codegen;
+mod cross;
+mod event_data;
+mod import;
+mod vm;
+
+use std::path::Path;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Read upstream event descriptions and write their facts to event_data/
+    Import(import::Args),
+    /// Generate pmukit-tables from event_data/
+    Codegen(codegen::Args),
+    /// Run the system tests on a real kernel in an emulated machine
+    Vm(vm::Args),
+    /// Type-check the workspace for other systems and for bare metal
+    Cross(cross::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Import(args) => import::run(args),
+        Task::Codegen(args) => codegen::run(args),
+        Task::Vm(args) => vm::run(args),
+        Task::Cross(args) => cross::run(args),
+    }
+}
+
+fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
