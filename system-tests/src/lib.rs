@@ -1,1 +1,57 @@
-//! Tests that need a real kernel: the host's, or an emulated guest's.
+//! Support for tests that run on a real kernel: the host's, or a guest's under `cargo xtask vm`.
+
+pub mod hwpmc;
+pub mod perfctr;
+pub mod simulated_msr;
+mod work;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+pub use work::{spin, touch_pages};
+
+/// The path of a program that was built with the tests.
+pub fn program(name: &str) -> PathBuf {
+    let test = std::env::current_exe().expect("the test binary has a path");
+    // Cargo keeps test binaries one folder below the programs; a guest keeps them together.
+    let found = test
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("`{name}` is not built: run `cargo test --workspace`"))
+}
+
+/// The `pmukit` command.
+pub fn pmukit() -> Command {
+    Command::new(program("pmukit"))
+}
+
+/// The program whose work is known; see `src/bin/workload.rs`.
+pub fn workload() -> Command {
+    Command::new(program("workload"))
+}
+
+/// Whether this is a throwaway guest, where a test may change the machine.
+pub fn in_guest() -> bool {
+    std::fs::read_to_string("/proc/cmdline")
+        .is_ok_and(|line| line.split_whitespace().any(|word| word == "pmu_rig=1"))
+}
+
+/// Says that the calling test was skipped. Use [`skip!`].
+pub fn report_skip(reason: std::fmt::Arguments<'_>) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    // Written past the test harness, which hides what a passing test prints.
+    let _ = writeln!(std::io::stderr(), "skipped: {test}: {reason}");
+}
+
+/// Leaves a test, saying why it cannot run here.
+#[macro_export]
+macro_rules! skip {
+    ($($reason:tt)+) => {{
+        $crate::report_skip(format_args!($($reason)+));
+        return;
+    }};
+}

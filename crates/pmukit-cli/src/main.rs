@@ -1,3 +1,44 @@
-//! The `pmukit` command.
+//! The `pmukit` command: arguments and rendering over the `pmukit` crate.
 
-fn main() {}
+#![allow(dead_code)]
+
+mod args;
+mod commands;
+mod output;
+mod problem;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::problem::Exit;
+
+/// CPU performance counters by event name.
+#[derive(Parser)]
+#[command(name = "pmukit", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    // These two pass on their command's status, so theirs must not look like one.
+    let wraps_a_command =
+        std::env::args_os().nth(1).is_some_and(|word| word == "stat" || word == "record");
+    let failure = |exit| match exit {
+        Exit::BadInput | Exit::Unable if wraps_a_command => Exit::OwnFailure,
+        other => other,
+    };
+    let exit = match Cli::try_parse() {
+        Ok(cli) => cli.command.run().unwrap_or_else(|problem| {
+            problem.print();
+            failure(problem.exit())
+        }),
+        Err(usage) => {
+            let _ = usage.print();
+            if usage.use_stderr() { failure(Exit::BadInput) } else { Exit::Success }
+        }
+    };
+    exit.into()
+}

@@ -1,0 +1,68 @@
+//! The subcommands, one module each.
+
+mod check;
+mod compare;
+mod cpus;
+mod decode;
+mod doctor;
+mod encode;
+mod info;
+mod list;
+mod msr;
+mod plan;
+mod record;
+mod report;
+mod stat;
+
+use crate::problem::Outcome;
+
+#[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one value in the whole program")]
+pub(crate) enum Command {
+    /// Count events while a command runs
+    Stat(stat::Args),
+    /// Compare two results of `stat --json`
+    Compare(compare::Args),
+    /// Sample where events happen, and write a profile
+    Record(record::Args),
+    /// Show where a profile's samples fell
+    Report(report::Args),
+    /// List events and metrics
+    List(list::Args),
+    /// Show one event or metric in full
+    Info(info::Args),
+    /// List the CPUs that have built-in tables
+    Cpus(cpus::Args),
+    /// Place events on counters, or explain why they clash
+    Plan(plan::Args),
+    /// Turn events into register values, or into another tool's spelling
+    Encode(encode::Args),
+    /// Turn a register value into its fields and its event
+    Decode(decode::Args),
+    /// Validate an event description file or CPU folder
+    Check(check::Args),
+    /// Read and write raw model-specific registers
+    Msr(msr::Args),
+    /// Show what works on this machine, and why the rest does not
+    Doctor(doctor::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {
+            Self::Stat(args) => stat::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Record(args) => record::run(args),
+            Self::Report(args) => report::run(args),
+            Self::List(args) => list::run(args),
+            Self::Info(args) => info::run(args),
+            Self::Cpus(args) => cpus::run(args),
+            Self::Plan(args) => plan::run(args),
+            Self::Encode(args) => encode::run(args),
+            Self::Decode(args) => decode::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Msr(args) => msr::run(args),
+            Self::Doctor(args) => doctor::run(args),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! `pmukit record`.
