@@ -205,6 +205,12 @@ impl<'a> Event<'a> {
             default_period: 0,
         }
     }
+
+    /// The same facts under another name.
+    pub const fn renamed<'b>(&self, name: &'b str) -> Event<'b> {
+        let Self { selection, flags, mask_group, minimum_period, default_period, .. } = *self;
+        Event { name, selection, flags, mask_group, minimum_period, default_period }
+    }
 }
 
 /// A row's position in its table. It means nothing in any other table.

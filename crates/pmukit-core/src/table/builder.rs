@@ -1,0 +1,118 @@
+//! Collecting events and groups into a table.
+
+use alloc::collections::BTreeMap;
+use alloc::collections::btree_map::Entry;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::layout::{Header, Pool};
+use super::{EventTable, GroupRegisters, Storage, group, index};
+use crate::{Counter, Event, EventId};
+
+/// Makes an [`EventTable`] from events given in any order.
+#[derive(Clone, Debug, Default)]
+pub struct TableBuilder {
+    /// By name in capitals: the name as written, and the rest of the row.
+    rows: BTreeMap<String, (String, Event<'static>)>,
+    groups: Vec<PendingGroup>,
+}
+
+#[derive(Clone, Debug)]
+struct PendingGroup {
+    number: u32,
+    registers: GroupRegisters,
+    members: Vec<(Counter, String)>,
+}
+
+/// A group names an event that has not been added.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("group {group} holds `{name}`, which is not an event of the table")]
+pub struct UnknownMember {
+    group: u32,
+    name: String,
+}
+
+impl TableBuilder {
+    /// A builder with no events.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a row, and says whether it did: of names that differ only in case, the first stays.
+    pub fn add(&mut self, event: Event<'_>) -> bool {
+        let Entry::Vacant(entry) = self.rows.entry(event.name.to_ascii_uppercase()) else {
+            return false;
+        };
+        entry.insert((event.name.into(), event.renamed("")));
+        true
+    }
+
+    /// Adds a POWER group of events that have been added already.
+    pub fn add_group<'a>(
+        &mut self,
+        number: u32,
+        registers: GroupRegisters,
+        members: impl IntoIterator<Item = (Counter, &'a str)>,
+    ) -> Result<(), UnknownMember> {
+        let known = |(counter, name): (Counter, &str)| {
+            let key = name.to_ascii_uppercase();
+            if self.rows.contains_key(&key) {
+                Ok((counter, key))
+            } else {
+                Err(UnknownMember { group: number, name: name.into() })
+            }
+        };
+        let members = members.into_iter().map(known).collect::<Result<_, _>>()?;
+        self.groups.push(PendingGroup { number, registers, members });
+        Ok(())
+    }
+
+    /// The table.
+    pub fn build(&self) -> EventTable {
+        let mut pool = Pool::default();
+        let header = self.write(&mut pool);
+        EventTable { storage: Storage::Shared(pool.bytes.into()), header }
+    }
+
+    /// Several tables over one pool, and the offset of each, for [`EventTable::from_packed`].
+    #[doc(hidden)]
+    pub fn pack<'a>(tables: impl IntoIterator<Item = &'a Self>) -> (Vec<u8>, Vec<u32>) {
+        let mut pool = Pool::default();
+        let write = |table: &Self| {
+            let mut record = Vec::new();
+            table.write(&mut pool).write(&mut record);
+            pool.intern(record)
+        };
+        let offsets = tables.into_iter().map(write).collect();
+        (pool.bytes, offsets)
+    }
+
+    fn write(&self, pool: &mut Pool) -> Header {
+        let mut rows = Vec::new();
+        for (name, event) in self.rows.values() {
+            pool.write_row(&event.renamed(name), &mut rows);
+        }
+        let groups = self.group_records(pool);
+        let slots = index::build(self.rows.keys().map(String::as_str));
+        Header {
+            groups: pool.array(self.groups.len(), groups),
+            rows: pool.array(self.rows.len(), rows),
+            slots: pool.array(slots.len(), slots.iter().flat_map(|n| n.to_le_bytes()).collect()),
+        }
+    }
+
+    fn group_records(&self, pool: &mut Pool) -> Vec<u8> {
+        let ids: BTreeMap<&String, EventId> = self.rows.keys().zip((0..).map(EventId)).collect();
+        let mut groups: Vec<&PendingGroup> = self.groups.iter().collect();
+        groups.sort_by_key(|group| group.number);
+        let mut records = Vec::new();
+        for PendingGroup { number, registers, members } in groups {
+            let mut members: Vec<_> =
+                members.iter().map(|(counter, key)| (*counter, ids[key])).collect();
+            members.sort();
+            members.dedup();
+            group::write(pool, *number, *registers, &members, &mut records);
+        }
+        records
+    }
+}

@@ -1,0 +1,2 @@
+//! Generated.
+pub(crate) static FAMILIES: &[crate::record::CpuFamily] = &[];
