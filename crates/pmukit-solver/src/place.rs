@@ -1,0 +1,94 @@
+//! Placement: the entry point, and the quick ways for events that need only a counter.
+
+use core::borrow::Borrow;
+use core::fmt;
+use core::ops::Deref;
+
+use crate::matching::Matching;
+use crate::{Busy, Demand, MAX_COUNTERS, routing};
+
+/// Where one demand goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Seat {
+    /// Its counter; the even one, if it is [paired](Demand::paired).
+    pub counter: u8,
+    /// Its route, by position in [`Demand::routes`].
+    pub route: u8,
+}
+
+/// A slice of one [`Seat`] for each demand, held inline.
+#[derive(Clone, Copy)]
+pub struct Seats {
+    len: u8,
+    seats: [Seat; MAX_COUNTERS],
+}
+
+impl Deref for Seats {
+    type Target = [Seat];
+    fn deref(&self) -> &[Seat] {
+        &self.seats[..usize::from(self.len)]
+    }
+}
+
+impl fmt::Debug for Seats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+/// Seats every demand around what is `busy`, or returns `None` if that is impossible. The verdict
+/// is exact and does not depend on the order of the demands. Nothing is allocated.
+///
+/// Counter masks, and exclusive resources that are each wired to their own set of counters, take
+/// polynomial time. Only shared registers with alternatives, pairs and irregular wiring are
+/// searched, and only where the matching gets them wrong.
+#[inline]
+pub fn place<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>) -> Option<Seats> {
+    if demands.len() > MAX_COUNTERS {
+        return None;
+    }
+    let mut found = Seats { len: demands.len() as u8, seats: [Seat::default(); MAX_COUNTERS] };
+    let seats = &mut found.seats[..demands.len()];
+    (take_lowest_free(demands, busy.counters, seats) || rearrange(demands, busy, seats))
+        .then_some(found)
+}
+
+/// Most sets need no event to give way to another.
+#[inline]
+fn take_lowest_free<D: Borrow<Demand>>(demands: &[D], busy: u64, seats: &mut [Seat]) -> bool {
+    let mut free = !busy;
+    for (demand, seat) in demands.iter().map(Borrow::borrow).zip(seats) {
+        let choices = demand.counters & free;
+        if choices == 0 || !demand.plain {
+            return false;
+        }
+        seat.counter = choices.trailing_zeros() as u8;
+        free ^= choices & choices.wrapping_neg();
+    }
+    true
+}
+
+#[inline(never)]
+fn rearrange<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>, seats: &mut [Seat]) -> bool {
+    let (mut reached, mut needed, mut plain) = (0, 0, true);
+    for demand in demands.iter().map(Borrow::borrow) {
+        reached |= demand.footprint(demand.usable(demand.counters, busy.counters));
+        needed += 1 + u32::from(demand.paired);
+        plain &= demand.plain;
+    }
+    if reached.count_ones() < needed {
+        return false;
+    }
+    if !plain {
+        return routing::solve(demands, busy, seats);
+    }
+    let counters_of = |index: usize| u128::from(demands[index].borrow().counters & !busy.counters);
+    let mut matching = Matching::new();
+    if !(0..demands.len()).all(|index| matching.add(index, &counters_of)) {
+        return false;
+    }
+    for (index, counter) in matching.pairs() {
+        seats[index].counter = counter as u8;
+    }
+    true
+}
