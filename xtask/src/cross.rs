@@ -1,8 +1,51 @@
-//! Not written yet.
+//! Type checks for the systems that the tests do not run on.
+
+use anyhow::Result;
+use xshell::Shell;
+
+use crate::toolchain::{self, Library};
+
+const HOSTED: [&str; 4] = [
+    "x86_64-unknown-freebsd",
+    "i686-unknown-linux-gnu",
+    "x86_64-pc-windows-gnu",
+    "aarch64-apple-darwin",
+];
+const BARE_METAL: &str = "x86_64-unknown-none";
+const NO_STD_CRATES: [&str; 6] = [
+    "pmukit-core",
+    "pmukit-events",
+    "pmukit-power",
+    "pmukit-solver",
+    "pmukit-tables",
+    "pmukit-x86",
+];
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Targets to check [default: FreeBSD, i686 Linux, Windows, macOS and bare metal]
+    targets: Vec<String>,
+}
 
-pub(crate) fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not written yet")
+pub(crate) fn run(Args { mut targets }: Args) -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(crate::workspace_root());
+    if targets.is_empty() {
+        targets = HOSTED.into_iter().chain([BARE_METAL]).map(String::from).collect();
+    }
+    for target in &targets {
+        if target.contains("-none") {
+            toolchain::cargo(&sh, "check", target, Library::CoreAndAlloc)?
+                .arg("--no-default-features")
+                .args(NO_STD_CRATES.map(|name| format!("--package={name}")))
+                .run()?;
+        } else {
+            // The system tests are written for Linux, and the benchmarks need a C compiler.
+            toolchain::cargo(&sh, "check", target, Library::Std)?
+                .args(["--workspace", "--exclude=pmukit-benches"])
+                .args((!target.contains("linux")).then_some("--exclude=pmukit-system-tests"))
+                .run()?;
+        }
+    }
+    Ok(())
 }

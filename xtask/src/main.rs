@@ -1,12 +1,15 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod cache;
 mod codegen;
 mod cross;
 mod event_data;
 mod import;
+mod toolchain;
 mod vm;
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -23,13 +26,16 @@ enum Task {
     Cross(cross::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Import(args) => import::run(args),
         Task::Codegen(args) => codegen::run(args),
         Task::Vm(args) => vm::run(args),
         Task::Cross(args) => cross::run(args),
-    }
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn workspace_root() -> &'static Path {

@@ -1,0 +1,101 @@
+//! The initial RAM disk: busybox, our programs, and an `/init` that runs one job and powers off.
+
+use std::path::Path;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use super::build::Programs;
+use super::guest::{Emulator, Machine};
+use super::verdict::EXIT_MARK;
+
+/// `pmu_rig=1` tells the tests that they may write registers and change the system's settings.
+pub(super) const KERNEL_ARGUMENTS: &str = "quiet panic=-1 pmu_rig=1";
+
+/// One start of a machine.
+pub(super) struct Boot<'a> {
+    pub(super) machine: &'a Machine,
+    pub(super) cpu: &'a str,
+    /// The folder with the kernel, busybox and modules.
+    pub(super) system: &'a Path,
+    pub(super) timeout: u32,
+}
+
+/// What a guest does between boot and power-off.
+pub(super) enum Job<'a> {
+    Test { name: &'a str, args: &'a [String] },
+    Shell(&'a str),
+}
+
+impl Job<'_> {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Test { name, .. } => name,
+            Self::Shell(_) => "shell",
+        }
+    }
+}
+
+/// Writes `initrd` in the current folder.
+pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> Result<()> {
+    let (shared, busybox) = (&programs.root, boot.system.join("busybox"));
+    cmd!(sh, "cp -r {shared} root").quiet().run()?;
+    let initrd = sh.current_dir().join("initrd");
+    let _inside = sh.push_dir("root");
+    for folder in ["bin", "dev", "opt/deps", "proc", "run", "sys", "tmp"] {
+        sh.create_dir(folder)?;
+    }
+    sh.copy_file(busybox, "bin")?;
+    if boot.system.join("msr.ko").exists() {
+        sh.copy_file(boot.system.join("msr.ko"), "msr.ko")?;
+    }
+    let command = match job {
+        Job::Shell(command) => format!("sh -c {}", quoted(command)),
+        Job::Test { name, args } => {
+            sh.copy_file(programs.tests.join(name), "opt/deps")?;
+            let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
+            format!(
+                "/opt/deps/{name} --test-threads=1 --nocapture --color=never {}",
+                args.join(" ")
+            )
+        }
+    };
+    sh.write_file("init", init_script(boot, &command))?;
+    cmd!(sh, "chmod -R a+rx .").quiet().run()?;
+
+    let files = cmd!(sh, "find .").read()?;
+    cmd!(sh, "cpio --create --format=newc --owner=0:0 --quiet -O {initrd}")
+        .stdin(files)
+        .quiet()
+        .run()?;
+    Ok(())
+}
+
+fn init_script(boot: &Boot, command: &str) -> String {
+    let (guest, cpu) = (boot.machine.name, quoted(boot.cpu));
+    // Bochs sends at the line's true speed, and would lose the last of the output.
+    let drain = if matches!(boot.machine.emulator, Emulator::Bochs) { "sleep 1" } else { "" };
+    // /tmp is not a mount of its own: that would hide the fixtures of a checkout under /tmp.
+    format!(
+        "#!/bin/busybox sh
+/bin/busybox --install -s /bin
+ln -s lib /lib64
+chmod 1777 /tmp
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mount -t securityfs securityfs /sys/kernel/security
+mount -t tmpfs -o mode=755 tmpfs /run
+export PATH=/opt:/bin PMUKIT_GUEST={guest} PMUKIT_GUEST_CPU={cpu}
+cd /tmp
+{command}
+printf '\\n{EXIT_MARK}%s\\n' $?
+{drain}
+poweroff -f
+"
+    )
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
