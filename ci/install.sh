@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs what ci/check.sh needs on Debian 12, besides Rust. It needs root if anything is missing.
+# Kernels, emulators and the standard library's source are fetched by `cargo xtask` into its cache.
+set -euo pipefail
+
+packages=(
+  binutils cpio gcc libc6-dev
+  gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+  gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
+)
+
+missing=()
+for package in "${packages[@]}"; do
+  status=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+  [ "$status" = installed ] || missing+=("$package")
+done
+if [ ${#missing[@]} -gt 0 ]; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+fi
