@@ -1,0 +1,118 @@
+//! Writing, replacing and reading pprof files, sound and otherwise.
+
+use std::fs;
+use std::io::{Read, Write};
+
+use pmukit_core::ProcessId;
+use pmukit_core::sample::SampleLoss;
+use pmukit_profile::{Destination, Grouping, Mapping, Profile};
+use proptest::prelude::*;
+
+use crate::{collector, folded, sample, seeded};
+
+fn profile() -> Profile {
+    let mut collector = collector();
+    collector.map(ProcessId(1), &Mapping::new(0x1000..0x2000, 0x500, "[a]"));
+    collector.sample(&sample(1, &[0x1010, 0x1021]), 7, 0);
+    collector.add_loss(SampleLoss { lost: 3, throttled: 2 });
+    collector.warn("a caveat");
+    collector.finish()
+}
+
+fn written(profile: &Profile) -> Vec<u8> {
+    let mut file = Vec::new();
+    profile.write(&mut file).unwrap();
+    file
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
+}
+
+/// The strings "" and "samples", and one column with that name.
+const COUNTS: &[u8] = b"\x32\x00\x32\x07samples\x0a\x02\x08\x01";
+
+#[test]
+fn what_is_written_is_read_back() {
+    let original = profile();
+    let read = Profile::read(written(&original).as_slice()).unwrap();
+    assert_eq!(read, original);
+    assert_eq!(read.loss(), SampleLoss { lost: 3, throttled: 2 });
+    assert_eq!(read.warnings().collect::<Vec<_>>(), ["a caveat"]);
+    assert_eq!(folded(&read), ["[a]+0x520;[a]+0x510 1"]);
+}
+
+#[test]
+fn another_writer_may_use_any_ids_no_gzip_and_empty_stacks() {
+    let location_99_at_0x20 = b"\x22\x04\x08\x63\x18\x20";
+    let samples = b"\x12\x04\x08\x63\x10\x05\x12\x02\x10\x02";
+    let profile =
+        Profile::read([COUNTS, location_99_at_0x20, samples].concat().as_slice()).unwrap();
+    assert_eq!(folded(&profile), ["[unknown] 2", "[unknown]+0x20 5"]);
+    assert_eq!(profile.rows(0, Grouping::Module)[0].own.samples, 7);
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_fault() {
+    let whole = written(&profile());
+    let with = |rest: &[u8]| [COUNTS, rest].concat();
+    for (bytes, fault) in [
+        (Vec::new(), "it is empty"),
+        (b"PERFILE2".to_vec(), "perf report"),
+        (b"main;work 12\n".to_vec(), "bad protobuf at byte"),
+        (whole[..whole.len() - 5].to_vec(), "gzip"),
+        (b"\x32\x00".to_vec(), "not a CPU profile"),
+        (with(b"\x12\x04\x08\x09\x10\x01"), "location 9 is used but missing"),
+        (with(b"\x22\x02\x08\x01\x22\x02\x08\x01"), "location id 1 is reserved or repeated"),
+        (with(b"\x2a\x04\x08\x01\x10\x09"), "string 9 is used but missing"),
+        (with(b"\x12\x00"), "not one value a column"),
+        (with(b"\x12\x0b\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"), "negative"),
+        (with(&b"\x0a\x00".repeat(2000)), "over 1024 columns"),
+        (with(&[&b"\x12\x80\x80\x80\x01"[..], &vec![0; 2 << 20]].concat()), "over 1 MiB"),
+        (gzip(&vec![0; 1 << 20]).repeat(300), "over 256 MiB unpacked"),
+    ] {
+        let error = Profile::read(bytes.as_slice()).unwrap_err().to_string();
+        assert!(error.contains(fault), "{error} lacks {fault}");
+    }
+}
+
+#[test]
+fn a_destination_is_untouched_until_the_profile_is_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.pb.gz");
+    assert!(Destination::new(folder.path()).is_err());
+    assert!(Destination::new(folder.path().join("absent/out")).is_err());
+    assert_eq!(Destination::new(&path).unwrap().keep_earlier().unwrap(), None);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+    fs::write(&path, "earlier").unwrap();
+    let destination = Destination::new(&path).unwrap();
+    for name in ["out.pb.gz.old", "out.pb.gz.old.2"] {
+        assert_eq!(destination.keep_earlier().unwrap().unwrap().file_name().unwrap(), name);
+        assert_eq!(fs::read(folder.path().join(name)).unwrap(), b"earlier");
+    }
+    assert_eq!(fs::read(&path).unwrap(), b"earlier");
+    destination.save(&profile()).unwrap();
+    assert!(Profile::read(fs::File::open(&path).unwrap()).is_ok());
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+    #[test]
+    fn a_damaged_profile_is_refused_or_adds_up(
+        damage in prop::collection::vec((any::<prop::sample::Index>(), 0..12_u8), 1..3),
+    ) {
+        let mut bytes = Vec::new();
+        flate2::read::GzDecoder::new(written(&profile()).as_slice()).read_to_end(&mut bytes)?;
+        for (at, byte) in damage {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        if let Ok(profile) = Profile::read(bytes.as_slice()) {
+            folded(&profile);
+            let own: u64 = profile.rows(0, Grouping::Line).iter().map(|row| row.own.samples).sum();
+            prop_assert_eq!(own, profile.events()[0].total.samples);
+        }
+    }
+}
