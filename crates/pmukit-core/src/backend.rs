@@ -136,6 +136,12 @@ pub trait Session: fmt::Debug {
     /// [`Session::parts`]. Totals never go back, so resetting is the caller's subtraction.
     fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure>;
 
+    /// [`Session::read`] for the start of a region. A back end that can do its other work first and
+    /// read the counters last keeps that work out of the region.
+    fn read_before(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
+        self.read(tallies)
+    }
+
     /// Whether reads need no system call at the moment.
     fn reads_in_user_space(&self) -> bool {
         false

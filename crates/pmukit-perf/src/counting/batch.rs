@@ -1,0 +1,135 @@
+//! Sorting events into the batches that are to become groups.
+
+use std::collections::HashMap;
+
+use pmukit_core::{CpuSet, GroupRule, PerfEncoding, Precision, ResolvedEvent, Source, SourceKind};
+
+use crate::Sysfs;
+use crate::attributes::{self, Attributes};
+
+/// Intel's top-down metrics are shares of this event, and open only in a group that it leads.
+const SLOTS: u64 = 0x0400;
+/// A group's read must stay below the kernel's limit of 16 KiB.
+const LARGEST_SOFTWARE_GROUP: usize = 64;
+
+/// A source of an event, by their positions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Origin {
+    pub(super) event: usize,
+    pub(super) source: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    /// `None` for a leader that nobody asked for.
+    pub(super) origin: Option<Origin>,
+    pub(super) attributes: Attributes,
+    pub(super) hardware: bool,
+    /// No privilege was named, so the user's side will do where the kernel's is forbidden.
+    pub(super) may_narrow: bool,
+    /// Any precision will do, the highest first.
+    pub(super) may_blur: bool,
+}
+
+/// Events of one PMU that should be scheduled together.
+#[derive(Clone)]
+pub(super) struct Batch<'a> {
+    pub(super) members: Vec<Member>,
+    pub(super) rule: GroupRule,
+    pub(super) reach: Reach<'a>,
+    /// Its counters hold packed shares, which only the kernel can turn into counts.
+    pub(super) top_down: bool,
+}
+
+/// Where a batch's PMU is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Reach<'a> {
+    Everywhere,
+    /// One core type of a hybrid machine.
+    Cores(&'a CpuSet),
+    /// A package, through these CPUs and for no task in particular.
+    Package(&'a str, &'a CpuSet),
+}
+
+impl<'a> Reach<'a> {
+    fn of(source: &'a Source) -> Self {
+        match (&source.cpus, source.kind) {
+            (None, _) => Self::Everywhere,
+            (Some(cpus), SourceKind::Core(_)) => Self::Cores(cpus),
+            (Some(cpus), _) => Self::Package(&source.pmu, cpus),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Company {
+    Group(u32),
+    TopDown,
+    /// Software events never wait for a counter, so grouping them only saves system calls.
+    Software(usize),
+    Alone(usize),
+}
+
+pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Batch<'a>> {
+    let mut batches: Vec<Batch<'a>> = Vec::new();
+    let mut positions = HashMap::new();
+    for (index, event) in events.iter().enumerate().filter(|(_, event)| event.unavailable.is_none())
+    {
+        for (source_index, source) in event.sources.iter().enumerate() {
+            let Some(encoding) = source.perf else { continue };
+            let top_down = is_top_down(source, encoding, sysfs);
+            let leads = event.options.pinned || event.options.exclusive;
+            let (company, rule) = match event.group {
+                Some(group) if group.rule == GroupRule::Strict => {
+                    (Company::Group(group.id), group.rule)
+                }
+                _ if top_down => (Company::TopDown, GroupRule::Strict),
+                Some(group) => (Company::Group(group.id), group.rule),
+                None if source.kind == SourceKind::Software && !leads => {
+                    (Company::Software(index / LARGEST_SOFTWARE_GROUP), GroupRule::Weak)
+                }
+                None => (Company::Alone(index), GroupRule::Strict),
+            };
+            let reach = Reach::of(source);
+            let position = *positions.entry((company, reach)).or_insert(batches.len());
+            if position == batches.len() {
+                batches.push(Batch { members: Vec::new(), rule, reach, top_down });
+            }
+            batches[position].top_down |= top_down;
+            batches[position].members.push(Member {
+                origin: Some(Origin { event: index, source: source_index }),
+                attributes: attributes::for_event(event, encoding),
+                hardware: matches!(source.kind, SourceKind::Core(_)),
+                may_narrow: event.privilege.is_none(),
+                may_blur: event.options.precision == Precision::Highest,
+            });
+        }
+    }
+    batches.iter_mut().filter(|batch| batch.top_down).for_each(lead_with_slots);
+    batches
+}
+
+fn is_metric(config: u64) -> bool {
+    config & !0x0700 == 0x8000
+}
+
+/// The codes alone do not tell: on AMD they are ordinary events.
+fn is_top_down(source: &Source, encoding: PerfEncoding, sysfs: &Sysfs) -> bool {
+    matches!(source.kind, SourceKind::Core(_))
+        && (encoding.config == SLOTS || is_metric(encoding.config))
+        && sysfs.pmu(&source.pmu).is_some_and(|pmu| pmu.alias("slots").is_some())
+}
+
+fn lead_with_slots(batch: &mut Batch<'_>) {
+    let members = &mut batch.members;
+    let position = |wanted: fn(u64) -> bool| {
+        members.iter().position(|member| member.hardware && wanted(member.attributes.config))
+    };
+    if let Some(slots) = position(|config| config == SLOTS) {
+        members[..=slots].rotate_right(1);
+    } else if let Some(metric) = position(is_metric) {
+        let mut slots = Member { origin: None, ..members[metric] };
+        slots.attributes.config = SLOTS;
+        members.insert(0, slots);
+    }
+}

@@ -1,0 +1,12 @@
+//! Counting: events become batches, batches become the kernel's groups, and those a session.
+
+mod batch;
+mod core_time;
+mod group;
+mod opening;
+mod session;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+pub(crate) use opening::open;

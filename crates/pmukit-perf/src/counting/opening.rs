@@ -1,0 +1,392 @@
+//! Opening every batch at every place, and deciding what each failure means for its event.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::io;
+
+use pmukit_core::{
+    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, Privilege, ResolvedEvent, Scope,
+};
+
+use super::batch::{self, Batch, Member, Origin, Reach};
+use super::core_time::{Clock, CoreTime};
+use super::group::KernelGroup;
+use super::session::PerfSession;
+use super::trial;
+use crate::diagnosis::{self, Attempt};
+use crate::host::Host;
+use crate::place::{self, Place};
+use crate::{PerfEvent, attributes};
+
+/// Arm's `config1` bit that asks for user-space reads.
+const ARM_USER_ACCESS: u64 = 1 << 1;
+
+pub(crate) fn open(
+    backend: &PerfEvent,
+    events: &[ResolvedEvent],
+    scope: &Scope,
+) -> Result<PerfSession, Failure> {
+    let mut batches = batch::batches(events, &backend.sysfs);
+    let mut notes = Vec::new();
+    batches =
+        batches.into_iter().flat_map(|batch| confirm(backend, batch, events, &mut notes)).collect();
+
+    // A thread that is born between listing and opening may or may not have inherited the events,
+    // so the only safe answer is to start again.
+    let mut places = place::places(scope, &backend.sysfs)?;
+    let mut attempts_left = 3;
+    loop {
+        let mut opening = Opening::new(backend, events, scope, notes.clone());
+        for batch in &batches {
+            opening.open_batch(batch.clone(), &places).map_err(|_| {
+                let each = batches.iter().map(|batch| descriptors(batch, &places));
+                diagnosis::out_of_descriptors(Some(each.sum()))
+            })?;
+        }
+        if matches!(scope, Scope::Processes(..))
+            && let Ok(now) = place::places(scope, &backend.sysfs)
+            && now.iter().any(|thread| places.binary_search(thread).is_err())
+        {
+            if attempts_left > 0 {
+                (places, attempts_left) = (now, attempts_left - 1);
+                continue;
+            }
+            opening.notes.push("threads kept starting while the counters were opened, and some of those may be missed".into());
+        }
+        return Ok(opening.finish());
+    }
+}
+
+/// Splits a batch that may be split until the kernel runs each piece.
+fn confirm<'a>(
+    backend: &PerfEvent,
+    batch: Batch<'a>,
+    events: &[ResolvedEvent],
+    notes: &mut Vec<String>,
+) -> Vec<Batch<'a>> {
+    if batch.rule == GroupRule::Strict {
+        return vec![batch];
+    }
+    let pieces = trial::split(backend.open, &batch);
+    if pieces.len() > 1 {
+        let planned = if batch.rule == GroupRule::Planned {
+            ", although they fit the CPU's counters"
+        } else {
+            ""
+        };
+        let watchdog = if Host::inspect(&backend.sysfs).watchdog {
+            " (the NMI watchdog holds one)"
+        } else {
+            ""
+        };
+        let names = names(&batch.members, events);
+        notes.push(format!("the kernel will not run {names} together{planned}{watchdog}, so they take turns in {} groups", pieces.len()));
+    }
+    pieces.into_iter().map(|members| Batch { members, ..batch }).collect()
+}
+
+fn names(members: &[Member], events: &[ResolvedEvent]) -> String {
+    let named = members.iter().filter_map(|member| Some(&*events[member.origin?.event].name));
+    named.collect::<Vec<_>>().join(",")
+}
+
+/// Where a batch is opened when the scope is at `places`.
+fn places_of(reach: Reach<'_>, places: &[Place]) -> Vec<Place> {
+    match reach {
+        Reach::Everywhere => places.to_vec(),
+        Reach::Cores(cpus) => places
+            .iter()
+            .copied()
+            .filter(|place| place.cpu.is_none_or(|cpu| cpus.contains(cpu)))
+            .collect(),
+        Reach::Package(_, cpus) => cpus.iter().map(Place::cpu).collect(),
+    }
+}
+
+fn descriptors(batch: &Batch<'_>, places: &[Place]) -> usize {
+    let clocks = match batch.reach {
+        Reach::Cores(cpus) if places.iter().any(|place| place.cpu.is_none()) => cpus.len(),
+        _ => 0,
+    };
+    places_of(batch.reach, places).len() * (batch.members.len() + clocks)
+}
+
+/// No descriptor is left, which spoils the whole set.
+struct OutOfDescriptors;
+
+/// An open group, and where its members came from.
+struct Opened<'a> {
+    group: KernelGroup,
+    origins: Vec<Option<Origin>>,
+    reach: Reach<'a>,
+}
+
+struct Opening<'a> {
+    backend: &'a PerfEvent,
+    events: &'a [ResolvedEvent],
+    scope: &'a Scope,
+    host: OnceCell<Host>,
+    opened: Vec<Opened<'a>>,
+    clocks: Vec<Clock>,
+    clock_positions: HashMap<(Place, &'a CpuSet), usize>,
+    outcomes: HashMap<Origin, Result<Privilege, Failure>>,
+    notes: Vec<String>,
+}
+
+impl<'a> Opening<'a> {
+    fn new(
+        backend: &'a PerfEvent,
+        events: &'a [ResolvedEvent],
+        scope: &'a Scope,
+        notes: Vec<String>,
+    ) -> Self {
+        Self {
+            backend,
+            events,
+            scope,
+            host: OnceCell::new(),
+            opened: Vec::new(),
+            clocks: Vec::new(),
+            clock_positions: HashMap::new(),
+            outcomes: HashMap::new(),
+            notes,
+        }
+    }
+
+    fn empty_group(&self, place: Place) -> KernelGroup {
+        KernelGroup::new(place, matches!(self.scope, Scope::Command(..)) && place.thread.is_some())
+    }
+
+    fn open_batch(
+        &mut self,
+        mut batch: Batch<'a>,
+        places: &[Place],
+    ) -> Result<(), OutOfDescriptors> {
+        let user_reads = self.backend.user_reads
+            && *self.scope == Scope::ThisThread(Children::Excluded)
+            && batch.reach == Reach::Everywhere
+            && !batch.top_down
+            && batch.members.iter().all(|member| member.hardware);
+        let package = matches!(batch.reach, Reach::Package(..));
+        for member in &mut batch.members {
+            member.attributes.set_inherit((place::inherits(self.scope) && !package).into());
+            if user_reads && cfg!(target_arch = "aarch64") {
+                member.attributes.config1 |= ARM_USER_ACCESS;
+            }
+        }
+        let first = self.opened.len();
+        for place in places_of(batch.reach, places) {
+            self.open_at(&mut batch, place)?;
+            if let (Reach::Cores(cpus), None) = (batch.reach, place.cpu) {
+                self.open_clock(place, cpus)?;
+            }
+        }
+        if user_reads {
+            self.opened[first..].iter_mut().for_each(|opened| opened.group.map_pages());
+        }
+        if package && self.opened.len() > first {
+            let names = names(&batch.members, self.events);
+            self.notes.push(format!("{names} counts for whole packages, whatever runs on them"));
+        }
+        Ok(())
+    }
+
+    fn open_at(&mut self, batch: &mut Batch<'a>, place: Place) -> Result<(), OutOfDescriptors> {
+        let (open, reach) = (self.backend.open, batch.reach);
+        let fresh =
+            |this: &Self| Opened { group: this.empty_group(place), origins: Vec::new(), reach };
+        let mut current = fresh(self);
+        for index in 0..batch.members.len() {
+            let member = &mut batch.members[index];
+            if member
+                .origin
+                .is_some_and(|origin| matches!(self.outcomes.get(&origin), Some(Err(_))))
+            {
+                continue;
+            }
+            let mut joined = current.group.join(open, member);
+            // Only trying it alone tells a bad event from a full group.
+            if joined.is_err() && current.group.len() > 0 {
+                let mut alone = fresh(self);
+                joined = alone.group.join(open, member);
+                if joined.is_ok() && batch.rule == GroupRule::Strict {
+                    self.refuse_group(batch);
+                    return Ok(());
+                } else if joined.is_ok() {
+                    self.opened.push(std::mem::replace(&mut current, alone));
+                }
+            }
+            match joined {
+                Ok(()) => {
+                    current.origins.push(member.origin);
+                    self.outcomes
+                        .extend(member.origin.map(|origin| (origin, Ok(levels_counted(member)))));
+                }
+                Err(error) if is_out_of_descriptors(&error) => return Err(OutOfDescriptors),
+                // One thread of several has exited, and has nothing left to count.
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+                Err(error) => {
+                    let attempt = Attempt {
+                        attributes: &member.attributes,
+                        place,
+                        hardware: member.hardware,
+                    };
+                    let host = self.host.get_or_init(|| Host::inspect(&self.backend.sysfs));
+                    let failure = diagnosis::diagnose(&error, attempt, host);
+                    self.outcomes.extend(member.origin.map(|origin| (origin, Err(failure))));
+                }
+            }
+        }
+        self.opened.extend((current.group.len() > 0).then_some(current));
+        Ok(())
+    }
+
+    fn refuse_group(&mut self, batch: &Batch<'_>) {
+        let names = names(&batch.members, self.events);
+        let failure = Failure::new(
+            Cause::Conflict,
+            format!("the kernel cannot put the group {{{names}}} on the PMU at once"),
+        )
+        .with_remedy("split it, or add `:W` to let it be split");
+        for origin in batch.members.iter().filter_map(|member| member.origin) {
+            if !matches!(self.outcomes.get(&origin), Some(Err(_))) {
+                self.outcomes.insert(origin, Err(failure.clone()));
+            }
+        }
+    }
+
+    fn open_clock(&mut self, place: Place, cpus: &'a CpuSet) -> Result<(), OutOfDescriptors> {
+        let key = (place, cpus);
+        if self.clock_positions.contains_key(&key) {
+            return Ok(());
+        }
+        let mut attributes = attributes::dummy();
+        attributes.set_inherit(place::inherits(self.scope).into());
+        let mut member = Member {
+            origin: None,
+            attributes,
+            hardware: false,
+            may_narrow: false,
+            may_blur: false,
+        };
+        let mut per_cpu = Vec::new();
+        for cpu in cpus.iter() {
+            let mut group = self.empty_group(place.on(cpu));
+            match group.join(self.backend.open, &mut member) {
+                Ok(()) => per_cpu.push(group),
+                Err(error) if is_out_of_descriptors(&error) => return Err(OutOfDescriptors),
+                // The CPU is offline, or what stops this clock has stopped the events too.
+                Err(_) => {}
+            }
+        }
+        self.clock_positions.insert(key, self.clocks.len());
+        self.clocks.push(Clock { per_cpu, nanoseconds: 0 });
+        Ok(())
+    }
+
+    /// An event counts if every source that could count it does.
+    fn admit(&mut self, index: usize) -> Admission {
+        let event = &self.events[index];
+        if let Some(failure) = &event.unavailable {
+            return Admission::Refused(failure.clone());
+        }
+        let (mut counting, mut lacking) = (None, None);
+        for (position, source) in event.sources.iter().enumerate() {
+            match self.outcomes.get(&Origin { event: index, source: position }) {
+                Some(Ok(privilege)) => counting = Some(*privilege),
+                Some(Err(failure)) if failure.cause() == Cause::NoSuchEvent => {
+                    lacking = Some((source, failure))
+                }
+                Some(Err(failure)) => return Admission::Refused(failure.clone()),
+                None => {}
+            }
+        }
+        let name = &event.name;
+        match (counting, lacking) {
+            (Some(privilege), lacking) => {
+                self.notes.extend(lacking.map(|(source, _)| {
+                    format!("{} has no {name}, so the count leaves those cores out", source.pmu)
+                }));
+                if event.privilege.is_some_and(|asked| !asked.contains(privilege)) {
+                    self.notes.push(format!("{name} counts user and kernel time alike: the kernel's clocks ignore privilege"));
+                }
+                Admission::Counting(privilege)
+            }
+            (None, Some((_, failure))) => Admission::Refused(failure.clone()),
+            (None, None) if event.sources.iter().all(|source| source.perf.is_none()) => {
+                Admission::Refused(Failure::new(
+                    Cause::NoSuchEvent,
+                    "perf_event has no such event on this machine",
+                ))
+            }
+            (None, None) if matches!(self.scope, Scope::Cpus(_)) => {
+                Admission::Refused(Failure::new(
+                    Cause::NoSuchEvent,
+                    "the event belongs to a type of core that none of these CPUs has",
+                ))
+            }
+            (None, None) => Admission::Refused(Failure::new(
+                Cause::TargetGone,
+                "the thread or process has exited",
+            )),
+        }
+    }
+
+    fn finish(mut self) -> PerfSession {
+        let admissions: Vec<_> = (0..self.events.len()).map(|index| self.admit(index)).collect();
+        let mut core_time = CoreTime { clocks: self.clocks, ..CoreTime::default() };
+        let (mut parts, mut groups) = (Vec::new(), Vec::new());
+        for Opened { mut group, origins, reach } in self.opened {
+            let place = group.place;
+            for (slot, origin) in group.parts.iter_mut().zip(origins) {
+                let Some(origin) = origin else { continue };
+                if matches!(admissions[origin.event], Admission::Refused(_)) {
+                    continue;
+                }
+                if let Reach::Cores(cpus) = reach
+                    && let Some(&clock) = self.clock_positions.get(&(place, cpus))
+                {
+                    core_time
+                        .shares
+                        .entry((place, origin.event))
+                        .or_default()
+                        .push((parts.len(), clock));
+                }
+                *slot = Some(parts.len());
+                parts.push(Part::new(origin.event, origin.source, place.cpu));
+            }
+            if group.parts.iter().any(Option::is_some) {
+                groups.push(group);
+            }
+        }
+        PerfSession::new(
+            self.backend.clone(),
+            self.events,
+            admissions,
+            parts,
+            groups,
+            core_time,
+            self.notes,
+        )
+    }
+}
+
+fn levels_counted(member: &Member) -> Privilege {
+    let attributes = &member.attributes;
+    let excluded = [
+        (attributes.exclude_user(), Privilege::USER),
+        (attributes.exclude_kernel(), Privilege::KERNEL),
+        (attributes.exclude_hv(), Privilege::HYPERVISOR),
+    ];
+    let counted: Privilege =
+        excluded.into_iter().filter(|(bit, _)| *bit == 0).map(|(_, level)| level).collect();
+    if counted == Privilege::all() || attributes::is_clock(attributes) {
+        Privilege::default()
+    } else {
+        counted
+    }
+}
+
+fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}

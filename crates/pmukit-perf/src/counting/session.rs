@@ -1,0 +1,167 @@
+//! Starting, stopping and reading open groups.
+
+use std::io;
+
+use pmukit_core::{Admission, Cause, Failure, GroupRule, Part, ResolvedEvent, Session, Tally};
+
+use super::core_time::CoreTime;
+use super::group::KernelGroup;
+use crate::host::Host;
+use crate::sys::Opener;
+use crate::sys::instructions::ThisCpu;
+use crate::user_read::Edge;
+use crate::{PerfEvent, diagnosis};
+
+#[derive(Debug)]
+pub(crate) struct PerfSession {
+    backend: PerfEvent,
+    events: Vec<ResolvedEvent>,
+    admissions: Vec<Admission>,
+    parts: Vec<Part>,
+    groups: Vec<KernelGroup>,
+    core_time: CoreTime,
+    notes: Vec<String>,
+    opener: Opener,
+}
+
+impl PerfSession {
+    pub(super) fn new(
+        backend: PerfEvent,
+        events: &[ResolvedEvent],
+        admissions: Vec<Admission>,
+        parts: Vec<Part>,
+        groups: Vec<KernelGroup>,
+        core_time: CoreTime,
+        notes: Vec<String>,
+    ) -> Self {
+        let events = events.to_vec();
+        Self {
+            backend,
+            events,
+            admissions,
+            parts,
+            groups,
+            core_time,
+            notes,
+            opener: Opener::current(),
+        }
+    }
+
+    /// A forked child shares the parent's events: it would read and switch the parent's counts.
+    #[inline]
+    fn check_opener(&self) -> Result<(), Failure> {
+        if self.opener.is_current() {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Cause::Invalid,
+            "these counters belong to the process that forked this one",
+        )
+        .with_remedy("open new ones after a fork"))
+    }
+
+    /// Every group, in the order in which they start.
+    fn all_groups(&mut self) -> impl DoubleEndedIterator<Item = &mut KernelGroup> {
+        let clocks = self.core_time.clocks.iter_mut().flat_map(|clock| &mut clock.per_cpu);
+        self.groups.iter_mut().chain(clocks)
+    }
+
+    /// One counter read in user space is the case in which every instruction shows in the count,
+    /// so it needs no stack frame and no loop.
+    #[inline(always)]
+    fn read_at(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+        if let ([group], [tally]) = (&*self.groups, &mut *tallies)
+            && let Some(page) = group.only_page().and_then(|page| page.get())
+            && let Some(read) = page.read(&ThisCpu, edge)
+        {
+            *tally = read;
+            return Ok(());
+        }
+        self.read_groups(tallies, edge)
+    }
+
+    #[inline(never)]
+    fn read_groups(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+        self.check_opener()?;
+        if tallies.len() != self.parts.len() {
+            return Err(Failure::new(
+                Cause::Invalid,
+                "a read needs exactly one tally for each part",
+            ));
+        }
+        let mut read_all = |tallies: &mut [Tally]| {
+            self.groups.iter_mut().try_for_each(|group| group.read(tallies, edge))
+        };
+        let mut outcome = read_all(tallies);
+        if outcome.is_ok() && !self.core_time.clocks.is_empty() {
+            if self.core_time.needs_clocks(tallies) {
+                outcome = self.core_time.read_clocks().and_then(|()| read_all(tallies));
+            }
+            self.core_time.correct(tallies);
+        }
+        outcome.map_err(|error| system_failure("read", &error))
+    }
+}
+
+impl Session for PerfSession {
+    fn admissions(&self) -> &[Admission] {
+        &self.admissions
+    }
+
+    fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    fn start(&mut self) -> Result<(), Failure> {
+        self.check_opener()?;
+        let started = self.all_groups().try_for_each(|group| {
+            match std::mem::take(&mut group.starts_at_exec) {
+                true => Ok(()),
+                false => group.switch(true),
+            }
+        });
+        started.map_err(|error| {
+            let _ = self.stop();
+            system_failure("start", &error)
+        })
+    }
+
+    fn stop(&mut self) -> Result<(), Failure> {
+        self.check_opener()?;
+        // One failure must not leave the rest running.
+        let stopped =
+            self.all_groups().rev().map(|group| group.switch(false)).fold(Ok(()), Result::and);
+        stopped.map_err(|error| system_failure("stop", &error))
+    }
+
+    fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
+        self.read_at(tallies, Edge::After)
+    }
+
+    fn read_before(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
+        self.read_at(tallies, Edge::Before)
+    }
+
+    fn reads_in_user_space(&self) -> bool {
+        !self.groups.is_empty() && self.groups.iter().all(KernelGroup::reads_in_user_space)
+    }
+
+    fn explain(&self, event: usize) -> Option<Failure> {
+        let group = self.events.get(event)?.group.filter(|group| group.rule == GroupRule::Strict);
+        let members = group.map(|group| {
+            let members = self.events.iter().filter(|other| other.group == Some(group));
+            members.map(|member| &*member.name).collect::<Vec<_>>().join(",")
+        });
+        Some(diagnosis::never_scheduled(members.as_deref(), &Host::inspect(&self.backend.sysfs)))
+    }
+}
+
+#[cold]
+fn system_failure(action: &str, error: &io::Error) -> Failure {
+    Failure::new(Cause::System, format!("cannot {action} the counters: {error}"))
+        .with_errno(error.raw_os_error())
+}

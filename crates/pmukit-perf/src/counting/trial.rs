@@ -1,0 +1,55 @@
+//! Finding out whether the kernel will really run a group.
+//!
+//! Its check at open assumes an empty PMU, so with the watchdog on a counter a group can open and
+//! never run. Running the group on this thread for a moment settles it.
+
+use super::batch::{Batch, Member, Reach};
+use super::group::KernelGroup;
+use crate::place::Place;
+use crate::{OpenCall, run_on};
+
+/// `batch`'s members in runs that the kernel schedules, in order.
+pub(super) fn split(open: OpenCall, batch: &Batch<'_>) -> Vec<Vec<Member>> {
+    let members = &batch.members;
+    let tried = match batch.reach {
+        _ if members.iter().filter(|member| member.hardware).count() < 2 => None,
+        Reach::Everywhere => Some(split_here(open, members)),
+        Reach::Cores(cpus) => run_on(cpus, || split_here(open, members)),
+        Reach::Package(..) => None,
+    };
+    tried.unwrap_or_else(|| vec![members.clone()])
+}
+
+fn split_here(open: OpenCall, members: &[Member]) -> Vec<Vec<Member>> {
+    if runs(open, members) {
+        return vec![members.to_vec()];
+    }
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for end in 1..members.len() {
+        if !runs(open, &members[start..=end]) {
+            pieces.push(members[start..end].to_vec());
+            start = end;
+        }
+    }
+    pieces.push(members[start..].to_vec());
+    pieces
+}
+
+/// Members that do not open at all are left for the real open to refuse.
+fn runs(open: OpenCall, members: &[Member]) -> bool {
+    let mut group = KernelGroup::new(Place::THIS_THREAD, false);
+    for mut member in members.iter().copied() {
+        if group.join(open, &mut member).is_err()
+            && group.len() > 0
+            && KernelGroup::new(Place::THIS_THREAD, false).join(open, &mut member).is_ok()
+        {
+            return false;
+        }
+    }
+    group.len() < 2
+        || group
+            .switch(true)
+            .and_then(|()| group.read_words())
+            .is_ok_and(|times| times.running_ns > 0)
+}

@@ -1,0 +1,274 @@
+//! From an error number to its cause and the least remedy.
+
+use std::io;
+
+use pmukit_core::{Cause, Failure};
+use rustix::process::{Resource, getrlimit};
+
+use crate::attributes::{self, Attributes};
+use crate::host::Host;
+use crate::place::Place;
+
+/// An open that failed.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) attributes: &'a Attributes,
+    pub(crate) place: Place,
+    /// It needs a core's PMU.
+    pub(crate) hardware: bool,
+}
+
+pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> Failure {
+    let errno = error.raw_os_error().unwrap_or(0);
+    let failure = match errno {
+        libc::EPERM | libc::ENOSYS if host.seccomp && !host.counts_own_thread => {
+            Failure::new(Cause::Seccomp, "a seccomp filter blocks perf_event_open")
+                .with_remedy("allow that system call in the container's or service's profile (Docker's default one does with --cap-add PERFMON)")
+        }
+        libc::ENOSYS => Failure::new(Cause::NoDriver, "this kernel has no perf_event")
+            .with_remedy("use one built with CONFIG_PERF_EVENTS"),
+        libc::EMFILE | libc::ENFILE => out_of_descriptors(None),
+        libc::ESRCH => Failure::new(Cause::TargetGone, "the thread or process has exited"),
+        // Permission is checked before the event, and no permission brings a PMU.
+        _ if attempt.hardware && host.lacks_pmu => no_pmu(host),
+        libc::EACCES => access_denied(attempt, host),
+        libc::EPERM => Failure::new(Cause::Permission, "kernel lockdown or a security module forbids this event"),
+        libc::ENOENT => Failure::new(Cause::NoSuchEvent, "the kernel knows no such event on this CPU"),
+        libc::ENODEV => match attempt.place.cpu {
+            Some(cpu) => Failure::new(Cause::CpuOffline, format!("CPU {cpu} is offline")),
+            None => Failure::new(Cause::NoSuchEvent, "this CPU lacks a feature that the event needs"),
+        },
+        libc::ENXIO => Failure::new(Cause::NoSuchRegister, "the event needs an extra register that the hypervisor does not expose"),
+        libc::EBUSY => Failure::new(Cause::Busy, "another program has the PMU to itself"),
+        libc::EOPNOTSUPP | libc::EINVAL => refused_attributes(attempt.attributes, error),
+        _ => Failure::new(Cause::System, format!("perf_event_open failed: {error}")),
+    };
+    failure.with_errno(errno)
+}
+
+fn no_pmu(host: &Host) -> Failure {
+    if host.virtual_machine {
+        Failure::new(Cause::NoPmu, "the hypervisor gives this virtual machine no PMU").with_remedy(
+            "privileges will not help: enable its virtual PMU, or use a bare-metal machine",
+        )
+    } else {
+        Failure::new(Cause::NoPmu, "the kernel found no PMU that it can drive")
+            .with_remedy("privileges will not help: this takes a newer kernel or, in a virtual machine, a virtual PMU")
+    }
+}
+
+fn access_denied(attempt: Attempt<'_>, host: &Host) -> Failure {
+    let counts_kernel = attempt.attributes.exclude_kernel() == 0;
+    let (action, allowed_up_to) = match attempt.place.thread {
+        None => ("counting whole CPUs", 0),
+        Some(_) if counts_kernel => ("counting in the kernel", 1),
+        Some(_) => ("any counting", 2),
+    };
+    // Levels above 2 are Debian's and Android's; other kernels take them as 2.
+    let strict_distribution = !host.counts_own_thread && host.paranoid > Some(2);
+    let exempt = host.cap_sys_admin || host.cap_perfmon && !strict_distribution;
+    let level = host.paranoid.filter(|&level| {
+        let level = if strict_distribution { level } else { level.min(2) };
+        !exempt && level > allowed_up_to
+    });
+    let Some(level) = level else {
+        return match attempt.place.thread.filter(|_| attempt.place != Place::THIS_THREAD && !exempt)
+        {
+            Some(thread) => Failure::new(
+                Cause::Permission,
+                format!("this user may not trace thread {}", thread.0),
+            )
+            .with_remedy("run as its owner, or with CAP_PERFMON"),
+            None => Failure::new(
+                Cause::Permission,
+                "a security module such as SELinux forbids this event",
+            ),
+        };
+    };
+    let capability = if strict_distribution { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
+    let forbids = format!("kernel.perf_event_paranoid is {level}, which forbids {action}");
+    let lower = format!("`sysctl kernel.perf_event_paranoid={allowed_up_to}`");
+    if host.cap_perfmon {
+        Failure::new(
+            Cause::Capability,
+            format!("{forbids}, and this kernel accepts only CAP_SYS_ADMIN in its place"),
+        )
+        .with_remedy(format!("run {lower}"))
+    } else if host.root {
+        Failure::new(
+            Cause::Capability,
+            format!("{forbids}, and this root lacks {capability}, as in a container"),
+        )
+        .with_remedy(format!("grant that capability, or run {lower} on the host"))
+    } else {
+        let or_less = if allowed_up_to == 1
+            && !strict_distribution
+            && !attributes::needs_kernel(attempt.attributes)
+        {
+            "count `:u` only, "
+        } else {
+            ""
+        };
+        Failure::new(Cause::Paranoid, forbids)
+            .with_remedy(format!("{or_less}run {lower}, or grant {capability}"))
+    }
+}
+
+fn refused_attributes(attributes: &Attributes, error: &io::Error) -> Failure {
+    let filters = attributes.exclude_user()
+        | attributes.exclude_kernel()
+        | attributes.exclude_hv()
+        | attributes.exclude_idle()
+        | attributes.exclude_host()
+        | attributes.exclude_guest();
+    let failure = Failure::new(Cause::NoSuchEvent, format!("the PMU refuses this event: {error}"));
+    if attributes.precise_ip() != 0 {
+        failure.with_remedy("it may lack this precision: drop a `p`")
+    } else if filters != 0 {
+        failure.with_remedy("if it cannot filter by privilege, drop the modifiers")
+    } else {
+        failure
+    }
+}
+
+/// `needed` is how many descriptors the whole set takes, where that is known.
+pub(crate) fn out_of_descriptors(needed: Option<usize>) -> Failure {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let (need, new_limit) = match needed {
+        Some(needed) => (
+            format!(
+                "these events need {needed} file descriptors, one for each event on each CPU or thread"
+            ),
+            (needed as u64).saturating_add(limit.min(1024)),
+        ),
+        None => ("no file descriptor is left".to_owned(), limit.saturating_mul(2)),
+    };
+    Failure::new(Cause::DescriptorLimit, format!("{need}, and RLIMIT_NOFILE allows {limit} in all"))
+        .with_remedy(format!("raise it with `ulimit -n {new_limit}`, or count less at once"))
+        .with_errno(libc::EMFILE)
+}
+
+/// Why an open event got no counter. `group` names the members of its group, if it has one.
+pub(crate) fn never_scheduled(group: Option<&str>, host: &Host) -> Failure {
+    let rival = if host.watchdog {
+        "the NMI watchdog holds a counter"
+    } else {
+        "other events may hold counters"
+    };
+    match group {
+        Some(members) => Failure::new(
+            Cause::Conflict,
+            format!("the group {{{members}}} never got all its counters at once ({rival})"),
+        )
+        .with_remedy("split it, or add `:W` to let it be split"),
+        None => Failure::new(
+            Cause::Busy,
+            format!("it never got a counter: the run ended before its turn, or {rival}"),
+        )
+        .with_remedy("count fewer events, or for longer"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pmukit_core::{CpuNumber, PerfEncoding, PerfType, ThreadId};
+
+    use super::*;
+
+    #[track_caller]
+    fn check(
+        errno: i32,
+        (attributes, place): (Attributes, Place),
+        host: Host,
+        cause: Cause,
+        says: &str,
+    ) {
+        let attempt = Attempt { attributes: &attributes, place, hardware: true };
+        let failure = diagnose(&io::Error::from_raw_os_error(errno), attempt, &host);
+        assert_eq!((failure.cause(), failure.errno()), (cause, Some(errno)), "{failure}");
+        assert!(failure.to_string().contains(says), "{failure}");
+    }
+
+    fn user(place: Place) -> (Attributes, Place) {
+        (attributes::user_only(PerfType::HARDWARE, 0), place)
+    }
+
+    fn with_kernel() -> (Attributes, Place) {
+        (attributes::plain(PerfEncoding::new(PerfType::HARDWARE, 0)), Place::THIS_THREAD)
+    }
+
+    fn at_level(level: i32) -> Host {
+        Host { paranoid: Some(level), counts_own_thread: true, ..Host::default() }
+    }
+
+    #[test]
+    fn a_missing_pmu_is_never_blamed_on_files_or_permissions() {
+        let guest = || Host { lacks_pmu: true, virtual_machine: true, ..at_level(2) };
+        check(libc::ENOENT, with_kernel(), guest(), Cause::NoPmu, "hypervisor");
+        check(libc::EACCES, with_kernel(), guest(), Cause::NoPmu, "privileges will not help");
+        check(libc::ENOENT, with_kernel(), at_level(2), Cause::NoSuchEvent, "no such event");
+    }
+
+    #[test]
+    fn the_remedy_is_the_highest_level_that_would_do() {
+        check(libc::EACCES, with_kernel(), at_level(2), Cause::Paranoid, "paranoid=1`");
+        check(
+            libc::EACCES,
+            user(Place::cpu(CpuNumber(0))),
+            at_level(1),
+            Cause::Paranoid,
+            "paranoid=0`",
+        );
+        let debian = Host { counts_own_thread: false, ..at_level(4) };
+        check(
+            libc::EACCES,
+            user(Place::THIS_THREAD),
+            debian,
+            Cause::Paranoid,
+            "paranoid=2`, or grant CAP_SYS_ADMIN",
+        );
+    }
+
+    #[test]
+    fn the_gates_of_a_container_are_told_apart() {
+        let blocked = || Host { counts_own_thread: false, ..at_level(3) };
+        let own = || user(Place::THIS_THREAD);
+        check(libc::EPERM, own(), Host { seccomp: true, ..blocked() }, Cause::Seccomp, "seccomp");
+        check(libc::ENOSYS, own(), Host { seccomp: true, ..blocked() }, Cause::Seccomp, "seccomp");
+        check(libc::ENOSYS, own(), blocked(), Cause::NoDriver, "CONFIG_PERF_EVENTS");
+        check(
+            libc::EACCES,
+            own(),
+            Host { cap_perfmon: true, ..blocked() },
+            Cause::Capability,
+            "only CAP_SYS_ADMIN",
+        );
+        check(
+            libc::EACCES,
+            with_kernel(),
+            Host { root: true, ..at_level(2) },
+            Cause::Capability,
+            "lacks CAP_PERFMON",
+        );
+    }
+
+    #[test]
+    fn a_level_that_does_not_apply_is_not_blamed() {
+        let other = user(Place::thread(ThreadId(42)));
+        check(libc::EACCES, other, at_level(3), Cause::Permission, "trace thread 42");
+        check(
+            libc::EACCES,
+            with_kernel(),
+            Host { cap_perfmon: true, ..at_level(2) },
+            Cause::Permission,
+            "security module",
+        );
+        check(libc::EMFILE, with_kernel(), at_level(2), Cause::DescriptorLimit, "ulimit -n");
+    }
+
+    #[test]
+    fn the_watchdog_is_named_when_a_group_never_runs() {
+        let failure = never_scheduled(Some("a,b"), &Host { watchdog: true, ..Host::default() });
+        assert!(failure.message().contains("{a,b}") && failure.message().contains("NMI watchdog"));
+    }
+}

@@ -1,0 +1,152 @@
+//! What `doctor` reports about perf_event. Everything is tried, and nothing is changed.
+
+use perf_event_open_sys::bindings as abi;
+use pmukit_core::{
+    Admission, Backend, Cause, Children, Failure, Finding, PerfEncoding, PerfType, Privilege,
+    Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Tally,
+};
+use rustix::process::{Resource, getrlimit};
+
+use crate::host::Host;
+use crate::{PerfEvent, run_on};
+
+/// The self-test's loop, each turn of which takes from one to a few hundred instructions.
+const TURNS: u64 = 200_000;
+
+pub(crate) fn examine(backend: &PerfEvent) -> Vec<Finding> {
+    let host = Host::inspect(&backend.sysfs);
+    let this_thread = Scope::ThisThread(Children::Excluded);
+    let software = |privilege, scope: &Scope| {
+        let encoding = PerfEncoding::new(PerfType::SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS.into());
+        open_one(backend, SourceKind::Software, encoding, privilege, scope)
+            .map(|_| "works".to_owned())
+    };
+    let one_cpu = backend.sysfs.online_cpus().unwrap_or_default().iter().take(1).collect();
+    let mut findings = vec![
+        ("software events", software(Privilege::USER, &this_thread)),
+        ("counting in the kernel", software(Privilege::default(), &this_thread)),
+        ("counting whole CPUs", software(Privilege::USER, &Scope::Cpus(one_cpu))),
+    ];
+    // An event that names no PMU goes to the first, so on a hybrid part the test must run there.
+    let first_cpus = backend.sysfs.core_pmus().first().and_then(|pmu| pmu.cpus().cloned());
+    let pinned = first_cpus.and_then(|cpus| run_on(&cpus, || self_test(backend)));
+    match pinned.unwrap_or_else(|| self_test(backend)) {
+        Ok((verdict, user_reads)) => findings.extend([
+            ("hardware events", verdict),
+            ("user-space reads", user_reads.then(|| "works".to_owned()).ok_or_else(no_user_reads)),
+        ]),
+        Err(failure) => findings.push(("hardware events", Err(failure))),
+    }
+    findings.extend(settings(&host).map(|(subject, state)| (subject, Ok(state))));
+    findings.into_iter().map(|(subject, outcome)| Finding { subject, outcome }).collect()
+}
+
+fn open_one(
+    backend: &PerfEvent,
+    kind: SourceKind,
+    encoding: PerfEncoding,
+    privilege: Privilege,
+    scope: &Scope,
+) -> Result<Box<dyn Session>, Failure> {
+    let mut source = Source::new("".into(), kind);
+    source.perf = Some(encoding);
+    let mut event = ResolvedEvent::new("test", vec![source]);
+    event.set_privilege(privilege);
+    let session = backend.open(&[event], scope)?;
+    match session.admissions() {
+        [Admission::Refused(failure)] => Err(failure.clone()),
+        _ => Ok(session),
+    }
+}
+
+/// Counts known work. Gives the verdict, and whether reads stayed in user space.
+fn self_test(backend: &PerfEvent) -> Result<(Result<String, Failure>, bool), Failure> {
+    let instructions =
+        PerfEncoding::new(PerfType::HARDWARE, abi::PERF_COUNT_HW_INSTRUCTIONS.into());
+    let scope = Scope::ThisThread(Children::Excluded);
+    let mut session =
+        open_one(backend, SourceKind::Core(0), instructions, Privilege::USER, &scope)?;
+    session.start()?;
+    for turn in 0..TURNS {
+        std::hint::black_box(turn);
+    }
+    let user_reads = session.reads_in_user_space();
+    session.stop()?;
+    let mut tally = [Tally::default()];
+    session.read(&mut tally)?;
+    Ok((judge(tally[0].into()), user_reads))
+}
+
+fn judge(instructions: Reading) -> Result<String, Failure> {
+    match instructions.value() {
+        None => Err(Failure::new(Cause::Busy, "the PMU is there, but no counter is free")
+            .with_remedy("stop the program that pins them")),
+        Some(count) if (TURNS..TURNS * 500).contains(&count) => {
+            Ok(format!("works: a loop of {TURNS} turns counted {count} instructions"))
+        }
+        Some(count) => Err(Failure::new(
+            Cause::NoPmu,
+            format!("the PMU is implausible: a loop of {TURNS} turns counted {count} instructions"),
+        )
+        .with_remedy("do not trust hardware events here; a hypervisor may only be pretending")),
+    }
+}
+
+fn no_user_reads() -> Failure {
+    let failure = Failure::new(Cause::Unsupported, "each read takes a system call");
+    if cfg!(target_arch = "aarch64") {
+        failure.with_remedy("run `sysctl kernel.perf_user_access=1`")
+    } else if crate::HAS_USER_READS {
+        failure.with_remedy("write 1 to /sys/bus/event_source/devices/cpu/rdpmc")
+    } else {
+        failure
+    }
+}
+
+fn settings(host: &Host) -> [(&'static str, String); 5] {
+    let held = [(host.cap_perfmon, "CAP_PERFMON"), (host.cap_sys_admin, "CAP_SYS_ADMIN")];
+    let held: Vec<_> = held.into_iter().filter_map(|(has, name)| has.then_some(name)).collect();
+    let limit = getrlimit(Resource::Nofile);
+    let number = |limit: Option<u64>| limit.map_or("unlimited".to_owned(), |n| n.to_string());
+    let watchdog = if host.watchdog {
+        "on: it holds one counter of each CPU, so a group that needs them all never runs"
+    } else {
+        "off"
+    };
+    [
+        ("paranoid level", host.paranoid.map_or("unknown".into(), |level| level.to_string())),
+        (
+            "capabilities",
+            if held.is_empty() {
+                "neither CAP_PERFMON nor CAP_SYS_ADMIN".into()
+            } else {
+                held.join(", ")
+            },
+        ),
+        ("seccomp", if host.seccomp { "a filter is active" } else { "no filter" }.into()),
+        ("NMI watchdog", watchdog.into()),
+        (
+            "descriptor limit",
+            format!(
+                "{} (hard limit {}); each event takes one on each CPU or thread",
+                number(limit.current),
+                number(limit.maximum)
+            ),
+        ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_self_test_tells_a_busy_pmu_from_a_lying_one() {
+        let verdict = |raw, running_ns| {
+            judge(Tally::new(raw, 1_000_000, running_ns).into()).map_err(|e| e.cause())
+        };
+        assert!(verdict(4 * TURNS, 1_000_000).is_ok());
+        assert_eq!(verdict(0, 0), Err(Cause::Busy));
+        assert_eq!(verdict(300, 1_000_000), Err(Cause::NoPmu));
+    }
+}

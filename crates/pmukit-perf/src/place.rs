@@ -1,0 +1,101 @@
+//! The threads and CPUs on which a scope's events are opened.
+
+use std::path::Path;
+
+use pmukit_core::{Cause, Children, CpuNumber, Failure, ProcessId, Scope, ThreadId};
+
+use crate::Sysfs;
+use crate::sysfs::file_names;
+
+/// The `pid` and `cpu` of one open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Place {
+    /// `None` for whatever runs on the CPU.
+    pub(crate) thread: Option<ThreadId>,
+    /// `None` for wherever the thread runs.
+    pub(crate) cpu: Option<CpuNumber>,
+}
+
+impl Place {
+    pub(crate) const THIS_THREAD: Self = Self::thread(ThreadId(0));
+
+    pub(crate) const fn thread(thread: ThreadId) -> Self {
+        Self { thread: Some(thread), cpu: None }
+    }
+
+    pub(crate) const fn cpu(cpu: CpuNumber) -> Self {
+        Self { thread: None, cpu: Some(cpu) }
+    }
+
+    pub(crate) const fn on(self, cpu: CpuNumber) -> Self {
+        Self { cpu: Some(cpu), ..self }
+    }
+
+    pub(crate) fn arguments(self) -> (i32, i32) {
+        // A number too large must name nothing, rather than wrap round to "any".
+        let signed = |number: u32| number.try_into().unwrap_or(i32::MAX);
+        (self.thread.map_or(-1, |id| signed(id.0)), self.cpu.map_or(-1, |cpu| signed(cpu.0)))
+    }
+}
+
+/// Where `scope` is at this moment, in rising order and without repeats.
+pub(crate) fn places(scope: &Scope, sysfs: &Sysfs) -> Result<Vec<Place>, Failure> {
+    let mut places = match scope {
+        Scope::ThisThread(_) => vec![Place::THIS_THREAD],
+        Scope::Command(process, _) => vec![Place::thread(ThreadId(process.0))],
+        Scope::Threads(threads, _) => {
+            if let Some(gone) =
+                threads.iter().find(|id| !Path::new(&format!("/proc/{}", id.0)).exists())
+            {
+                return Err(Failure::new(
+                    Cause::TargetGone,
+                    format!("there is no thread {}", gone.0),
+                ));
+            }
+            threads.iter().copied().map(Place::thread).collect()
+        }
+        Scope::Processes(processes, _) => {
+            let threads: Result<Vec<_>, _> = processes.iter().copied().map(threads_of).collect();
+            threads?.concat()
+        }
+        Scope::Cpus(cpus) => {
+            if let Some(online) = sysfs.online_cpus()
+                && let offline = cpus.difference(&online)
+                && !offline.is_empty()
+            {
+                return Err(Failure::new(
+                    Cause::CpuOffline,
+                    format!("CPU {offline} is offline or does not exist"),
+                )
+                .with_remedy(format!("choose from the online CPUs, {online}")));
+            }
+            cpus.iter().map(Place::cpu).collect()
+        }
+        _ => return Err(Failure::new(Cause::Unsupported, "perf_event cannot count this scope")),
+    };
+    places.sort_unstable();
+    places.dedup();
+    if places.is_empty() {
+        return Err(Failure::new(Cause::Invalid, "the scope names no thread, process or CPU"));
+    }
+    Ok(places)
+}
+
+fn threads_of(process: ProcessId) -> Result<Vec<Place>, Failure> {
+    let names = file_names(format!("/proc/{}/task", process.0).as_ref());
+    if names.is_empty() {
+        return Err(Failure::new(Cause::TargetGone, format!("there is no process {}", process.0)));
+    }
+    Ok(names.iter().filter_map(|name| name.parse().ok()).map(ThreadId).map(Place::thread).collect())
+}
+
+pub(crate) fn inherits(scope: &Scope) -> bool {
+    use Scope::{Command, Processes, ThisThread, Threads};
+    matches!(
+        scope,
+        ThisThread(Children::Included)
+            | Processes(_, Children::Included)
+            | Threads(_, Children::Included)
+            | Command(_, Children::Included)
+    )
+}

@@ -1,0 +1,15 @@
+//! The system calls and instructions that need `unsafe`.
+
+#![allow(unsafe_code)]
+
+#[cfg(perf_event)]
+mod event;
+#[cfg(unix)]
+mod hold;
+#[cfg(perf_event)]
+pub(crate) mod instructions;
+
+#[cfg(perf_event)]
+pub(crate) use event::*;
+#[cfg(unix)]
+pub(crate) use hold::hold_before_exec;
