@@ -95,3 +95,21 @@ pub(crate) fn refuse_any<const N: usize>(
         None => Ok(()),
     }
 }
+
+/// Why requests have no placement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlaceError {
+    /// One request cannot be counted even alone.
+    #[error("{error}")]
+    Request {
+        /// Its position.
+        request: usize,
+        /// Why.
+        error: EncodeError,
+    },
+    /// The requests do not fit together. [`pmukit_solver::conflict`] tells why, from their
+    /// [demands](crate::X86Pmu::demand).
+    #[error("the events do not fit on the free counters together")]
+    DoesNotFit,
+}

@@ -10,6 +10,7 @@ const OFFCORE_0: Register = Register::numbered("MSR_OFFCORE_RSP_", 0, RegisterAd
 const OFFCORE_1: Register = Register::numbered("MSR_OFFCORE_RSP_", 1, RegisterAddress(0x1a7));
 pub(crate) const LATENCY: Register = Register::new("MSR_PEBS_LD_LAT", RegisterAddress(0x3f6));
 pub(crate) const FRONT_END: Register = Register::new("MSR_PEBS_FRONTEND", RegisterAddress(0x3f7));
+pub(crate) const USUAL_REGISTERS: [Register; 4] = [OFFCORE_0, OFFCORE_1, LATENCY, FRONT_END];
 
 /// An event that reads an extra register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +112,6 @@ pub(crate) fn events(core: Microarchitecture) -> &'static [ExtraEvent] {
 /// The extra register at `address` on any processor, for cores that are not known.
 pub(crate) fn any_register_at(address: RegisterAddress) -> Option<Register> {
     let off_module = (0..4).map(|number| off_module(number).register);
-    let mut registers = [OFFCORE_0, OFFCORE_1, LATENCY, FRONT_END].into_iter().chain(off_module);
+    let mut registers = USUAL_REGISTERS.into_iter().chain(off_module);
     registers.find(|register| register.address() == address)
 }

@@ -1,14 +1,15 @@
 //! Intel's P6 and architectural counters: their addresses, optional fields and fixed counters.
 
 use pmukit_core::{
-    CoreType, Counter, CounterSet, Filter, Register, RegisterAddress, Route, Selection, Width,
-    X86Identity,
+    CoreType, Counter, CounterSet, Filter, Register, RegisterAddress, Request, Route, Selection,
+    Width, X86Identity,
 };
 
+use crate::encode::privilege;
 use crate::error::EncodeError;
 use crate::extra::{self, ExtraEvent};
 use crate::microarchitecture::Microarchitecture;
-use crate::registers::{EventSelect, IntelEventSelect};
+use crate::registers::{EventSelect, FixedControl, IntelEventSelect};
 
 const fn named(name: &'static str, address: u32) -> Register {
     Register::new(name, RegisterAddress(address))
@@ -217,7 +218,21 @@ impl Intel {
     }
 }
 
-/// The event of fixed counter `number`.
+/// IA32_PERF_METRICS divides up fixed counter 3, and comes with it.
+pub(crate) fn has_metrics(counters: CounterSet) -> bool {
+    !(counters & CounterSet::new(0, 1 << 3)).is_empty()
+}
+
+/// What one fixed counter's share of IA32_FIXED_CTR_CTRL counts.
+pub(crate) fn fixed_request(counter: Counter, control: FixedControl) -> Request {
+    let mut request = Request::from(Selection::from(fixed_route(counter)));
+    request.selection.filter.any_thread = control.has(FixedControl::ANY_THREAD);
+    request.privilege =
+        privilege(control.has(FixedControl::USER), control.has(FixedControl::KERNEL));
+    request
+}
+
+/// The event of a fixed counter.
 pub(crate) fn fixed_route(counter: Counter) -> Route {
     let pseudo_code = u16::from(counter.number() + 1) << 8;
     let code = FIXED_CODES.get(usize::from(counter.number())).copied().unwrap_or(pseudo_code);
