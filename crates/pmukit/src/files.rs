@@ -1,1 +1,3 @@
-//! Not written yet.
+//! Description files, read at run time.
+
+pub use pmukit_events::files::*;

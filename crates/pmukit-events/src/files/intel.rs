@@ -1,0 +1,174 @@
+//! Intel's perfmon files: events, metrics and retirement latencies.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::json::{Entry, Value, names_in, text_of};
+use super::reader::{Radix, Reader, count_distinct};
+use super::source::Source;
+use super::{
+    Architecture, Format, Formula, FormulaKind, LoadError, Metric, Operand, RetireLatency,
+    Threshold, json_event,
+};
+
+/// Reads a file that is one JSON object.
+pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadError> {
+    let mut body = None;
+    let is_json = Value::whole(source).members(reader, |key, value| match key.written() {
+        "Events" => body = Some((Format::IntelEvents, value)),
+        "Metrics" => body = Some((Format::IntelMetrics, value)),
+        "Data" => body = Some((Format::IntelLatency, value)),
+        _ => {}
+    });
+    reader.document.architecture = Some(Architecture::Intel);
+    match body {
+        Some((Format::IntelEvents, list)) => read_events(reader, list),
+        Some((Format::IntelMetrics, list)) => read_metrics(reader, list),
+        Some((_, table)) => read_latencies(reader, table),
+        None if is_json => {
+            let reason = "the JSON object has no `Events`, `Metrics` or `Data`";
+            return Err(LoadError::Unrecognized { path: source.path.clone(), reason });
+        }
+        None if source.text.contains("\"MetricName\"") => return Ok(Format::IntelMetrics),
+        None => {}
+    }
+    Ok(body.map_or(Format::IntelEvents, |(format, _)| format))
+}
+
+fn read_events(reader: &mut Reader, list: Value<'_>) {
+    let items = list.items(reader);
+    let mut names = Vec::with_capacity(items.len());
+    for item in &items {
+        let Some(entry) = item.entry(reader) else { continue };
+        let Some(name) = required(reader, *item, entry.event_name, "EventName") else { continue };
+        names.push(name.written());
+        if required(reader, *item, entry.code, "EventCode").is_none() {
+            continue;
+        }
+        if entry.unit.is_none() {
+            check_core_widths(reader, &entry);
+        }
+        json_event::read(reader, &entry, name);
+    }
+    reader.document.counts.events = Some(items.len());
+    reader.document.counts.distinct_names = count_distinct(names);
+}
+
+/// Linux's files hold wider codes and masks, but in Intel's each is one byte of the selector.
+fn check_core_widths(reader: &mut Reader, entry: &Entry<'_>) {
+    for list in [entry.code, entry.unit_mask].into_iter().flatten() {
+        let mut numbers = list.written().split(',').map(str::trim);
+        let parse = |number| Radix::Prefixed.parse(number);
+        if numbers.any(|number| parse(number).is_some_and(|value| value > 0xff)) {
+            reader.error(list.location(), "a core event's code and mask are at most 0xFF");
+        }
+    }
+}
+
+fn required<'a>(
+    reader: &mut Reader,
+    object: Value<'_>,
+    value: Option<Value<'a>>,
+    key: &str,
+) -> Option<Value<'a>> {
+    if value.is_none() {
+        reader.error(object.opening(), format!("this entry has no `{key}`"));
+    }
+    value
+}
+
+fn read_metrics(reader: &mut Reader, list: Value<'_>) {
+    let items = list.items(reader);
+    let mut groups = Vec::new();
+    for item in &items {
+        let Some(entry) = item.entry(reader) else { continue };
+        groups.extend(names_in(entry.metric_groups));
+        let name = required(reader, *item, entry.metric_name, "MetricName");
+        let formula = required(reader, *item, entry.formula, "Formula");
+        let (Some(name), Some(formula)) = (name, formula) else { continue };
+
+        let mut metric = Metric::new(&name.text(), self::formula(reader, formula), name.location());
+        metric.legacy_name = entry.legacy_name.map(|name| name.text().into());
+        metric.summary = text_of(entry.summary);
+        metric.events = operands(reader, entry.events).into();
+        metric.constants = operands(reader, entry.constants);
+        metric.unit = text_of(entry.unit_of_measure);
+        metric.groups = names_in(entry.metric_groups);
+        metric.parent = Some(text_of(entry.parent)).filter(|parent| !parent.is_empty());
+        metric.level = entry.level.and_then(|level| level.number(reader));
+        metric.threshold = entry.metric_threshold.and_then(|value| threshold(reader, value));
+        warn_of_undeclared_alias(reader, &metric);
+        reader.document.metrics.push(metric);
+    }
+    reader.document.counts.metrics = Some(items.len());
+    reader.document.counts.groups = count_distinct(groups);
+}
+
+fn formula(reader: &mut Reader, text: Value<'_>) -> Formula {
+    Formula::read(reader, FormulaKind::Intel, &text.text(), text.location())
+}
+
+/// Reads `[{"Name": .., "Alias": ..}]`. A threshold's list has `Value` for `Name`.
+fn operands(reader: &mut Reader, list: Option<Value<'_>>) -> Vec<Operand> {
+    let items = list.map(|list| list.items(reader)).unwrap_or_default();
+    let operand = |item: Value<'_>| {
+        let (mut name, mut alias) = (None, None);
+        let is_object = item.members(reader, |key, value| match key.written() {
+            "Name" | "Value" => name = Some(value),
+            "Alias" => alias = Some(value),
+            _ => {}
+        });
+        if !is_object {
+            return None;
+        }
+        let name = required(reader, item, name, "Name")?;
+        let alias = required(reader, item, alias, "Alias")?.text().into();
+        Some(Operand { alias, name: name.text().into(), location: name.location() })
+    };
+    items.into_iter().filter_map(operand).collect()
+}
+
+fn threshold(reader: &mut Reader, object: Value<'_>) -> Option<Threshold> {
+    let entry = Some(object).filter(|object| !object.is_blank())?.entry(reader)?;
+    let text = entry.formula.filter(|text| !text.is_blank())?;
+    let metrics = operands(reader, entry.threshold_metrics);
+    Some(Threshold { formula: formula(reader, text), metrics })
+}
+
+fn warn_of_undeclared_alias(reader: &mut Reader, metric: &Metric) {
+    const BUILT_IN: [&str; 8] =
+        ["min", "max", "if", "else", "and", "or", "not", "DURATIONTIMEINSECONDS"];
+    let aliases = metric.events.iter().chain(&metric.constants).map(|operand| &*operand.alias);
+    let mut known: HashSet<&str> = aliases.chain(BUILT_IN).collect();
+    let location = &metric.formula.location;
+    for word in location.text().split(|c: char| !c.is_alphanumeric() && !"_.\\".contains(c)) {
+        if word.starts_with(char::is_alphabetic) && known.insert(word) {
+            let message = "the metric's `Events` and `Constants` have no such alias";
+            reader.warn(location.narrow(word), message);
+        }
+    }
+}
+
+fn read_latencies(reader: &mut Reader, table: Value<'_>) {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "UPPERCASE")]
+    struct Cycles {
+        min: f64,
+        mean: f64,
+        max: f64,
+    }
+
+    let mut members = Vec::new();
+    table.members(reader, |event, cycles| members.push((event, cycles)));
+    for &(event, cycles) in &members {
+        if let Some(Cycles { min, mean, max }) = cycles.parse(reader) {
+            let event = event.text().into();
+            reader.document.latencies.push(RetireLatency { event, min, mean, max });
+        }
+    }
+    reader.document.counts.events = Some(members.len());
+    reader.document.counts.distinct_names =
+        count_distinct(members.iter().map(|(event, _)| event.written()));
+}

@@ -1,0 +1,186 @@
+//! From records to the rows of an [`EventTable`]. Built-in tables and files read at run time both
+//! come this way.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use pmukit_core::table::{EventTable, GroupRegisters, TableBuilder};
+use pmukit_core::{CounterSet, Event, EventFlags, Route, Routes, Selection};
+
+use super::oprofile::split_group_suffix;
+use super::reader::Reader;
+use super::{Document, EventRecord, Format, MaskKind, UnitMask};
+
+impl Document {
+    /// The core's events and groups as a table.
+    ///
+    /// - Definitions of one name on different counters become one row with several routes. On the
+    ///   same counter the first wins.
+    /// - An OProfile event's row has its default mask. Each entry of its mask is a row
+    ///   `EVENT.name`, or `EVENT.0x0f` without a name of its own.
+    /// - OProfile's `PM_CYC_GRP1` is in one group, and `PM_CYC` is added as an alias that is in all
+    ///   of them.
+    ///
+    /// Events that belong to one type of core are left out: see [`Document::table_for`].
+    pub fn table(&self) -> EventTable {
+        self.table_for("")
+    }
+
+    /// The kernel's names for the types of core that have events of their own, such as `cpu_atom`.
+    pub fn core_pmus(&self) -> BTreeSet<&str> {
+        self.events.iter().filter_map(|event| event.core_pmu.as_deref()).collect()
+    }
+
+    /// Like [`Document::table`], with the events of one of [`Document::core_pmus`] too.
+    pub fn table_for(&self, core_pmu: &str) -> EventTable {
+        let mut rows = Rows::default();
+        let applies = |event: &&EventRecord| event.core_pmu.as_ref().is_none_or(|p| p == core_pmu);
+        for record in self.events.iter().filter(applies) {
+            let event = event_of(record);
+            rows.add(event);
+            if let Some(mask) = &record.unit_mask {
+                rows.add_masks(event, mask);
+            }
+            if let Some(bare) = self.bare_name(&record.name) {
+                let mut alias = event.renamed(bare);
+                alias.flags |= EventFlags::ALIAS;
+                rows.add(alias);
+            }
+        }
+
+        let mut builder = TableBuilder::new();
+        for (name, event) in rows.by_name.values() {
+            builder.add(event.renamed(name));
+        }
+        for group in &self.groups {
+            let registers =
+                GroupRegisters { mmcr0: group.mmcr0, mmcr1: group.mmcr1, mmcra: group.mmcra };
+            let members = group.members.iter().flat_map(|(counter, name)| {
+                let names = std::iter::once(&**name).chain(self.bare_name(name));
+                names.filter(|name| rows.contains(name)).map(|name| (*counter, name))
+            });
+            let added = builder.add_group(group.number, registers, members);
+            debug_assert!(added.is_ok(), "only names with a row are offered");
+        }
+        builder.build()
+    }
+
+    /// The name without its `_GRPn`, if that is an OProfile group's suffix.
+    fn bare_name<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let has_groups = self.format == Format::OProfile && !self.groups.is_empty();
+        has_groups.then(|| Some(split_group_suffix(name)?.0))?
+    }
+}
+
+fn event_of(record: &EventRecord) -> Event<'_> {
+    let mut event = Event::new(&record.name, record.selection);
+    event.flags = record.flags;
+    event.minimum_period = record.minimum_period;
+    event.default_period = record.default_period;
+    event
+}
+
+/// Rows by their names in capitals.
+#[derive(Default)]
+struct Rows {
+    by_name: HashMap<String, (String, Event<'static>)>,
+}
+
+impl Rows {
+    fn contains(&self, name: &str) -> bool {
+        self.by_name.contains_key(&name.to_ascii_uppercase())
+    }
+
+    fn add(&mut self, event: Event<'_>) {
+        match self.by_name.entry(event.name.to_ascii_uppercase()) {
+            Entry::Vacant(slot) => drop(slot.insert((event.name.into(), event.renamed("")))),
+            Entry::Occupied(mut slot) => merge(&mut slot.get_mut().1.selection, &event.selection),
+        }
+    }
+
+    fn add_masks(&mut self, event: Event<'_>, mask: &UnitMask) {
+        let mut names = HashSet::new();
+        for (position, entry) in mask.entries.iter().enumerate() {
+            let own_name = entry.name.as_ref().filter(|name| names.insert(name.to_lowercase()));
+            let name = match own_name {
+                Some(name) => format!("{}.{name}", event.name),
+                None if mask.kind == MaskKind::Mandatory => continue,
+                None => format!("{}.{:#04x}", event.name, entry.value),
+            };
+            let mut row = event.renamed(&name);
+            for route in row.selection.routes.iter_mut() {
+                route.unit_mask = entry.value;
+            }
+            // The event's own filter is its default entry's, unless it came with the code.
+            if entry.filter != Default::default() || mask.default_filter() != Default::default() {
+                row.selection.filter = entry.filter;
+            }
+            let is_default = match mask.default_entry {
+                Some(default) => position == default,
+                None => {
+                    let is_plain = entry.value != 0 && entry.filter == Default::default();
+                    is_plain && mask.kind == MaskKind::Bitmask && entry.value & !mask.default == 0
+                }
+            };
+            row.flags.set(EventFlags::DEFAULT_MASK, is_default);
+            row.flags.set(EventFlags::EXCLUSIVE_MASK, mask.kind != MaskKind::Bitmask);
+            row.flags.set(EventFlags::PRECISE, entry.precise);
+            self.add(row);
+        }
+    }
+}
+
+/// Lets `row` use the counters that only `later` reaches.
+fn merge(row: &mut Selection, later: &Selection) {
+    if !differ_only_in_routes(row, later) {
+        return;
+    }
+    let taken = row.routes.counters();
+    for &route in later.routes.iter() {
+        let counters = route.counters - taken;
+        if let Some(same) = row.routes.iter_mut().find(|known| same_select(known, &route)) {
+            same.counters = same.counters | counters;
+        } else if !counters.is_empty() {
+            // Past the most routes that a row holds, the rest of the counters go unused.
+            let _ = row.routes.push(Route { counters, ..route });
+        }
+    }
+}
+
+fn differ_only_in_routes(one: &Selection, other: &Selection) -> bool {
+    let mut other = *other;
+    other.routes = one.routes;
+    *one == other
+}
+
+fn same_select(one: &Route, other: &Route) -> bool {
+    *one == Route { counters: one.counters, ..*other }
+}
+
+/// Warns of each definition that the table will not hold because an earlier one has its name.
+pub(super) fn warn_of_hidden_events(reader: &mut Reader) {
+    // In a group file a code does not select the event, and a name recurs by design.
+    if !reader.document.groups.is_empty() {
+        return;
+    }
+    let events = std::mem::take(&mut reader.document.events);
+    let mut first_of_name = HashMap::with_capacity(events.len());
+    for event in &events {
+        let key = (event.name.to_ascii_uppercase(), &event.core_pmu);
+        let first: &EventRecord = first_of_name.entry(key).or_insert(event);
+        if hides(&first.selection, &event.selection) {
+            let message = format!("{} gives this name another meaning, which wins", first.location);
+            reader.warn(event.location.clone(), message);
+        }
+    }
+    reader.document.events = events;
+}
+
+fn hides(first: &Selection, later: &Selection) -> bool {
+    let is_lost = |route: &Route, routes: &Routes| {
+        route.counters & routes.counters() != CounterSet::EMPTY
+            && !routes.iter().any(|known| same_select(known, route))
+    };
+    !differ_only_in_routes(first, later)
+        || later.routes.iter().any(|route| is_lost(route, &first.routes))
+}
