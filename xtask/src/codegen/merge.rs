@@ -1,0 +1,171 @@
+//! One table from several sources: the first to have a name decides what it means, and the others
+//! add only what is missing.
+
+use std::collections::HashMap;
+
+use pmukit_core::{EventFlags, Family};
+
+use super::constraints::{Constraints, place_intel_pseudo_event};
+use super::{Sources, groups};
+use crate::event_data::catalogue::Core;
+use crate::event_data::source::{Row, Source};
+
+const MASK_RULES: EventFlags = EventFlags::DEFAULT_MASK.union(EventFlags::EXCLUSIVE_MASK);
+
+/// What a source is trusted for.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Values and counters, but it has no rules for combining masks.
+    Vendor,
+    /// Values and rules for masks, but it knows no counters.
+    Libpfm,
+    /// OProfile's and PAPI's tables.
+    Tool,
+}
+
+impl Kind {
+    fn of(id: &str) -> Self {
+        match id.split('/').next() {
+            Some("intel" | "linux" | "own") => Self::Vendor,
+            Some("libpfm") => Self::Libpfm,
+            _ => Self::Tool,
+        }
+    }
+}
+
+pub(super) fn table(core: &Core, sources: &Sources) -> Source {
+    let vendor = core.events.first().filter(|id| Kind::of(id) == Kind::Vendor);
+    let constraints = core.constraints.as_ref().or(vendor);
+    let mut merger = Merger {
+        core,
+        table: Source::default(),
+        constraints: constraints.map(|id| Constraints::new(&sources[id])),
+        has_vendor: vendor.is_some(),
+    };
+    let listed = core.events.iter().map(|id| (id, EventFlags::empty()));
+    for (id, flags) in listed.chain(core.names.iter().map(|id| (id, EventFlags::ALIAS))) {
+        let source = &sources[id];
+        if Some(id) == core.events.first() && Kind::of(id) != Kind::Libpfm {
+            merger.table = source.clone();
+        } else if source.groups.is_empty() {
+            merger.add(source, Kind::of(id), flags);
+        } else {
+            groups::add_names(&mut merger.table, source);
+        }
+    }
+    merger.table
+}
+
+struct Merger<'a> {
+    core: &'a Core,
+    table: Source,
+    constraints: Option<Constraints<'a>>,
+    has_vendor: bool,
+}
+
+/// libpfm writes `_` for every `.` of a vendor's name but the first.
+fn loosely(name: &str) -> String {
+    name.to_ascii_uppercase().replace('.', "_")
+}
+
+impl Merger<'_> {
+    fn add(&mut self, source: &Source, kind: Kind, flags: EventFlags) {
+        let earlier = self.table.clone();
+        let by_loose_name: HashMap<String, &Row> =
+            earlier.rows().map(|row| (loosely(&row.name), row)).collect();
+        let same_row = |row: &Row| {
+            let loose = by_loose_name.get(&loosely(&row.name)).filter(|_| self.has_vendor);
+            earlier.get(&row.name).or(loose.copied())
+        };
+
+        let mut added = Vec::new();
+        for row in source.rows() {
+            // An event without a mask means what its default mask means.
+            let mut defaults = source.masks(&row.name).filter(|mask| {
+                mask.facts.flags.contains(EventFlags::DEFAULT_MASK)
+                    && mask.facts.selection == row.facts.selection
+            });
+            let known = same_row(row).or_else(|| defaults.find_map(same_row));
+            let mut row = match known {
+                Some(known) => Some(with_values_of(known, row)),
+                None => self.adapted(row, kind, &earlier),
+            };
+            if let (Some(row), Kind::Tool) = (&mut row, kind) {
+                self.defer_to_earlier_masks(row, &earlier);
+            }
+            added.extend(row);
+        }
+        for mut row in added {
+            match self.table.get_mut(&row.name) {
+                Some(known) if kind == Kind::Libpfm => {
+                    known.facts.flags |= row.facts.flags & MASK_RULES;
+                    known.facts.mask_group = row.facts.mask_group;
+                }
+                Some(_) => {}
+                None => {
+                    row.facts.flags |= flags;
+                    self.table.add(row);
+                }
+            }
+        }
+        if !self.has_vendor {
+            self.adopt_minimum_periods(source);
+        }
+    }
+
+    /// A row that no earlier source has, fitted to what those know; `None` if they show it wrong.
+    fn adapted(&self, row: &Row, kind: Kind, earlier: &Source) -> Option<Row> {
+        let mut row = row.clone();
+        let selection = &mut row.facts.selection;
+        if matches!(self.core.family, Family::Intel { version: 2.. }) {
+            selection.routes.iter_mut().for_each(place_intel_pseudo_event);
+        }
+        let (route, has_extra) = (*selection.routes.first()?, selection.extra.is_some());
+        let has_code =
+            |known: &Row| known.facts.selection.routes.iter().any(|r| r.code == route.code);
+        let namesakes: Vec<&Row> = earlier.event(row.event_name()).collect();
+        if kind == Kind::Tool && !namesakes.is_empty() && !namesakes.into_iter().any(has_code) {
+            return None;
+        }
+        if let Some(constraints) = &self.constraints {
+            if !has_extra && constraints.needs_extra(&route) {
+                return None;
+            }
+            if kind == Kind::Libpfm || self.has_vendor {
+                constraints.apply(&mut row);
+            }
+        }
+        Some(row)
+    }
+
+    /// An event's masks have one set of defaults: that of the first source with masks for it.
+    fn defer_to_earlier_masks(&self, row: &mut Row, earlier: &Source) {
+        if self.has_vendor {
+            // OProfile's newer tables give the vendor's suggested period as the minimum.
+            row.facts.minimum_period = 0;
+        }
+        if earlier.masks(row.event_name()).next().is_none() {
+            return;
+        }
+        row.facts.flags -= EventFlags::DEFAULT_MASK;
+        let picks_a_mask = row.facts.selection.routes.iter().any(|route| route.unit_mask != 0);
+        if self.has_vendor && !row.is_mask() && picks_a_mask {
+            row.facts.flags |= EventFlags::NEEDS_MASK | EventFlags::FALLBACK_MASK;
+        }
+    }
+
+    fn adopt_minimum_periods(&mut self, source: &Source) {
+        for row in self.table.rows_mut().filter(|row| row.facts.minimum_period == 0) {
+            let namesake = source.get(row.event_name());
+            row.facts.minimum_period = namesake.map_or(0, |event| event.facts.minimum_period);
+        }
+    }
+}
+
+/// `row`'s name and rules for masks, with everything else from `known`.
+fn with_values_of(known: &Row, row: &Row) -> Row {
+    let mut facts = known.facts;
+    facts.flags = (facts.flags - MASK_RULES) | (row.facts.flags & MASK_RULES);
+    facts.mask_group = row.facts.mask_group;
+    Row { name: row.name.clone(), facts }
+}
