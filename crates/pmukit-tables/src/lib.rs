@@ -19,7 +19,6 @@
 extern crate alloc;
 
 mod cpu;
-#[rustfmt::skip]
 mod generated;
 mod record;
 
