@@ -13,13 +13,15 @@ const HIGHEST_PRECISION: u64 = 3;
 
 /// A disabled event that counts at every level and reports its times.
 pub(crate) fn plain(encoding: PerfEncoding) -> Attributes {
-    let mut attributes = Attributes::default();
-    attributes.size = size_of::<Attributes>() as u32;
-    attributes.type_ = encoding.kind.0;
-    attributes.config = encoding.config;
+    let mut attributes = Attributes {
+        size: size_of::<Attributes>() as u32,
+        type_: encoding.kind.0,
+        config: encoding.config,
+        read_format: READ_TIMES,
+        ..Attributes::default()
+    };
     attributes.config1 = encoding.config1;
     attributes.config2 = encoding.config2;
-    attributes.read_format = READ_TIMES;
     attributes.set_disabled(1);
     attributes
 }

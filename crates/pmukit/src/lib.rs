@@ -9,3 +9,7 @@ pub mod regions;
 pub mod resolve;
 pub mod sampling;
 pub mod system;
+mod target;
+
+pub use pmukit_msr as msr;
+pub use target::{Core, Encoder, Knowledge, Target, UnknownCpu};

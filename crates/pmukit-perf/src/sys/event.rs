@@ -101,8 +101,11 @@ impl MappedPage {
     /// The page, except in a forked child, which does not inherit the mapping.
     #[inline]
     pub(crate) fn get(&self) -> Option<&Page> {
+        if !self.opener.is_current() {
+            return None;
+        }
         // SAFETY: the mapping lasts as long as `self` in the opener, and every field is atomic.
-        self.opener.is_current().then(|| unsafe { self.page.as_ref() })
+        Some(unsafe { self.page.as_ref() })
     }
 }
 

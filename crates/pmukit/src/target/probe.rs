@@ -1,0 +1,118 @@
+//! Asking this machine what its cores are.
+
+use std::fs;
+
+use pmukit_core::{CoreType, CpuIdentity, CpuSet, PerfType, Pmu};
+use pmukit_perf::{Sysfs, run_on};
+use pmukit_x86::cpuid;
+
+/// What one type of core says of itself.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Probe {
+    /// The kernel's PMU for it, by name and type.
+    pub(super) kernel: Option<(String, PerfType)>,
+    /// Its CPUs, if there are several types.
+    pub(super) cpus: Option<CpuSet>,
+    pub(super) identity: Option<CpuIdentity>,
+    pub(super) core_type: Option<CoreType>,
+    /// Its counters, from CPUID.
+    pub(super) pmu: Option<Pmu>,
+    /// The CPUID leaves that tell its encoder more.
+    pub(super) leaves: Option<fn(u32, u32) -> cpuid::CpuIdResult>,
+}
+
+/// One probe for each type of core, and never none.
+pub(super) fn probes(sysfs: &Sysfs) -> Vec<Probe> {
+    let pmus = sysfs.core_pmus();
+    if pmus.len() < 2 {
+        let kernel = pmus.first().map(|pmu| (pmu.name().to_owned(), pmu.perf_type()));
+        let only = Probe { kernel, ..this_core(sysfs, None) };
+        return match only.kernel {
+            None if only.pmu.is_some() && only.core_type.is_some() => {
+                each_cpu(sysfs).unwrap_or(vec![only])
+            }
+            _ => vec![only],
+        };
+    }
+    let probe = |pmu: &pmukit_perf::KernelPmu| {
+        let cpus = pmu.cpus().cloned().unwrap_or_default();
+        let there = cpuid::native().and_then(|_| run_on(&cpus, || this_core(sysfs, None)));
+        // From another type of core, only the identity holds.
+        let identity =
+            || Probe { identity: this_core(sysfs, Some(&cpus)).identity, ..Probe::default() };
+        let found = there.unwrap_or_else(identity);
+        Probe {
+            kernel: Some((pmu.name().to_owned(), pmu.perf_type())),
+            cpus: Some(cpus),
+            leaves: None,
+            ..found
+        }
+    };
+    pmus.iter().map(probe).collect()
+}
+
+/// Sorts the CPUs by type, on a hybrid part whose kernel does not.
+fn each_cpu(sysfs: &Sysfs) -> Option<Vec<Probe>> {
+    let mut types: Vec<Probe> = Vec::new();
+    for cpu in sysfs.online_cpus().or_else(|| pmukit_perf::allowed_cpus().ok())?.iter() {
+        let only = CpuSet::from_iter([cpu]);
+        let Some(probe) = run_on(&only, || this_core(sysfs, None)) else { continue };
+        match types.iter_mut().find(|known| known.core_type == probe.core_type) {
+            Some(known) => {
+                known.cpus = Some(known.cpus.iter().flat_map(CpuSet::iter).chain([cpu]).collect())
+            }
+            None => types.push(Probe { cpus: Some(only), leaves: None, ..probe }),
+        }
+    }
+    types.sort_by_key(|probe| std::cmp::Reverse(probe.core_type.map(|core| core.kind)));
+    (types.len() > 1).then_some(types)
+}
+
+fn this_core(sysfs: &Sysfs, among: Option<&CpuSet>) -> Probe {
+    let Some(reader) = cpuid::native() else {
+        return Probe { identity: midr(sysfs, among).or_else(pvr), ..Probe::default() };
+    };
+    Probe {
+        identity: Some(cpuid::identity(&reader)),
+        core_type: cpuid::core_type(&reader),
+        pmu: cpuid::pmu(&reader),
+        leaves: Some(reader),
+        ..Probe::default()
+    }
+}
+
+/// The MIDR of `among`, or of the online CPUs, if they are all one model: with one PMU for
+/// different cores, no model's table is right for every CPU.
+fn midr(sysfs: &Sysfs, among: Option<&CpuSet>) -> Option<CpuIdentity> {
+    const VARIANT_AND_REVISION: u32 = 0x00f0_000f;
+    let cpus = among.cloned().or_else(|| sysfs.online_cpus())?;
+    let mut values = cpus.iter().filter_map(|cpu| {
+        let file =
+            sysfs.root().join(format!("devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"));
+        u32::from_str_radix(fs::read_to_string(file).ok()?.trim().trim_start_matches("0x"), 16).ok()
+    });
+    let midr = values.next()?;
+    values
+        .all(|other| (other ^ midr) & !VARIANT_AND_REVISION == 0)
+        .then_some(CpuIdentity::Arm { midr })
+}
+
+fn pvr() -> Option<CpuIdentity> {
+    pvr_in(&fs::read_to_string("/proc/cpuinfo").ok()?)
+}
+
+fn pvr_in(cpuinfo: &str) -> Option<CpuIdentity> {
+    let (halves, _) = cpuinfo.split_once("(pvr ")?.1.split_once(')')?;
+    Some(CpuIdentity::Power { pvr: u32::from_str_radix(&halves.replace(' ', ""), 16).ok()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pvr_is_on_the_revision_line() {
+        let cpuinfo = "processor\t: 0\ncpu\t\t: POWER9 (raw)\nrevision\t: 2.2 (pvr 004e 1202)\n";
+        assert_eq!(pvr_in(cpuinfo), Some(CpuIdentity::Power { pvr: 0x004e_1202 }));
+    }
+}
