@@ -110,6 +110,13 @@ impl Failure {
         self
     }
 
+    /// Puts `context` and a colon before the message.
+    #[must_use]
+    pub fn in_context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = alloc::format!("{context}: {}", self.0.message);
+        self
+    }
+
     /// The kind of failure.
     pub fn cause(&self) -> Cause {
         self.0.cause

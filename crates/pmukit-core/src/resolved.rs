@@ -87,6 +87,13 @@ pub enum SourceKind {
     Other,
 }
 
+impl SourceKind {
+    /// Whether it is a core PMU, of any type.
+    pub const fn is_core(self) -> bool {
+        matches!(self, Self::Core(_))
+    }
+}
+
 /// One PMU's share of an event. On a hybrid machine an event has a source for each core type.
 /// Each back end uses the form that it understands, and refuses an event that lacks it.
 #[derive(Clone, Debug, PartialEq, Eq)]
