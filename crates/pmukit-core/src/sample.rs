@@ -63,3 +63,10 @@ pub struct SampleLoss {
     /// How often the kernel paused sampling because it interrupted too often.
     pub throttled: u64,
 }
+
+impl core::ops::AddAssign for SampleLoss {
+    fn add_assign(&mut self, other: Self) {
+        self.lost = self.lost.saturating_add(other.lost);
+        self.throttled = self.throttled.saturating_add(other.throttled);
+    }
+}

@@ -361,7 +361,7 @@ impl<'a> Opening<'a> {
         }
         PerfSession::new(
             self.backend.clone(),
-            self.events,
+            (self.events, self.scope),
             admissions,
             parts,
             groups,

@@ -2,11 +2,15 @@
 
 use std::io;
 
-use pmukit_core::{Admission, Cause, Failure, GroupRule, Part, ResolvedEvent, Session, Tally};
+use pmukit_core::sample::{Overflow, Sample, SampleLoss};
+use pmukit_core::{
+    Admission, Cause, Failure, GroupRule, Part, ResolvedEvent, Scope, Session, Tally,
+};
 
 use super::core_time::CoreTime;
 use super::group::KernelGroup;
 use crate::host::Host;
+use crate::sampling::Overflows;
 use crate::sys::Opener;
 use crate::sys::instructions::ThisCpu;
 use crate::user_read::Edge;
@@ -22,12 +26,13 @@ pub(crate) struct PerfSession {
     core_time: CoreTime,
     notes: Vec<String>,
     opener: Opener,
+    overflows: Overflows,
 }
 
 impl PerfSession {
     pub(super) fn new(
         backend: PerfEvent,
-        events: &[ResolvedEvent],
+        (events, scope): (&[ResolvedEvent], &Scope),
         admissions: Vec<Admission>,
         parts: Vec<Part>,
         groups: Vec<KernelGroup>,
@@ -44,6 +49,7 @@ impl PerfSession {
             core_time,
             notes,
             opener: Opener::current(),
+            overflows: Overflows::new(scope),
         }
     }
 
@@ -118,6 +124,7 @@ impl Session for PerfSession {
 
     fn start(&mut self) -> Result<(), Failure> {
         self.check_opener()?;
+        self.overflows.switch(true).inspect_err(|_| drop(self.stop()))?;
         let started = self.all_groups().try_for_each(|group| {
             match std::mem::take(&mut group.starts_at_exec) {
                 true => Ok(()),
@@ -135,7 +142,17 @@ impl Session for PerfSession {
         // One failure must not leave the rest running.
         let stopped =
             self.all_groups().rev().map(|group| group.switch(false)).fold(Ok(()), Result::and);
-        stopped.map_err(|error| system_failure("stop", &error))
+        stopped.map_err(|error| system_failure("stop", &error)).and(self.overflows.switch(false))
+    }
+
+    fn set_overflow(&mut self, event: usize, overflow: Option<Overflow>) -> Result<(), Failure> {
+        self.check_opener()?;
+        self.overflows.set(&self.backend, (&self.events, &self.admissions), event, overflow)
+    }
+
+    fn drain(&mut self, each: &mut dyn FnMut(&Sample<'_>)) -> Result<SampleLoss, Failure> {
+        self.check_opener()?;
+        Ok(self.overflows.drain(each))
     }
 
     fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {

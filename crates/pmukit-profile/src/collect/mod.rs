@@ -178,8 +178,7 @@ impl Collector {
 
     /// Adds to the samples that never arrived.
     pub fn add_loss(&mut self, loss: SampleLoss) {
-        self.loss.lost = self.loss.lost.saturating_add(loss.lost);
-        self.loss.throttled = self.loss.throttled.saturating_add(loss.throttled);
+        self.loss += loss;
     }
 
     /// Stores a warning for whoever reads the profile.

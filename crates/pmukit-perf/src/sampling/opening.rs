@@ -1,0 +1,325 @@
+//! Opens sampling events on every thread and CPU of a scope, and gives each CPU one ring.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+
+use perf_event_open_sys::bindings as abi;
+use pmukit_core::{
+    Cause, CpuNumber, Failure, Precision, Privilege, ResolvedEvent, Scope, SourceKind,
+};
+use rustix::param::page_size;
+use rustix::process::{Resource, getrlimit};
+
+use super::sampler::{Descriptor, Sampler, system_failure};
+use super::sys::{self, MappedRing};
+use super::{Layout, Rate};
+use crate::PerfEvent;
+use crate::attributes::{self, Attributes};
+use crate::diagnosis::{self, Attempt};
+use crate::host::Host;
+use crate::place::{self, Place};
+
+/// The kernel silently lengthens a timer's period to this.
+pub(super) const SHORTEST_TIMER_NS: u64 = 10_000;
+const LARGEST_RING_BYTES: usize = 1 << 30;
+const READ_LOST: u64 = abi::PERF_FORMAT_LOST as u64;
+
+/// What to open.
+pub(super) struct Order<'a> {
+    pub(super) backend: &'a PerfEvent,
+    pub(super) scope: &'a Scope,
+    /// Each with its position in the caller's list.
+    pub(super) events: Vec<(usize, &'a ResolvedEvent, Rate)>,
+    pub(super) call_chains: bool,
+    /// Whether to report mappings, forks and exits too.
+    pub(super) tracked: bool,
+    pub(super) starts_at_exec: bool,
+    pub(super) ring_bytes: usize,
+}
+
+struct Opening<'a> {
+    order: &'a Order<'a>,
+    places: Vec<Place>,
+    sampler: Sampler,
+    /// The descriptors that share each ring.
+    by_cpu: BTreeMap<Option<CpuNumber>, Vec<usize>>,
+    notes: Vec<String>,
+}
+
+/// The events, disabled, and what the user should know about them.
+pub(super) fn open(order: &Order<'_>) -> Result<(Sampler, Vec<String>), Failure> {
+    let list = || place::places(order.scope, &order.backend.sysfs);
+    let mut attempts_left = 3;
+    loop {
+        let listed = list()?;
+        let mut opening = Opening::new(order, &listed);
+        opening.open_events()?;
+        // A thread born meanwhile may or may not have inherited the events.
+        if list().is_ok_and(|now| now.iter().any(|it| listed.binary_search(it).is_err())) {
+            if attempts_left > 0 {
+                attempts_left -= 1;
+                continue;
+            }
+            opening.notes.push("threads kept starting, and some of those may be missed".into());
+        }
+        opening.map_rings()?;
+        return Ok((opening.sampler, opening.notes));
+    }
+}
+
+pub(super) fn is_timer(event: &ResolvedEvent) -> bool {
+    let mut encodings = event.sources.iter().filter_map(|source| source.perf);
+    encodings.any(|encoding| attributes::is_clock(&attributes::plain(encoding)))
+}
+
+impl<'a> Opening<'a> {
+    /// An event that children inherit can have a ring only if it is tied to one CPU.
+    fn new(order: &'a Order<'a>, listed: &[Place]) -> Self {
+        let is_one_thread = listed.len() == 1 && !place::inherits(order.scope);
+        let cpus = order.backend.sysfs.online_cpus().unwrap_or_else(|| {
+            let count = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
+            (0..count).map(CpuNumber).collect()
+        });
+        let spread = |&place: &Place| match place.cpu {
+            None if !is_one_thread => cpus.iter().map(|cpu| place.on(cpu)).collect(),
+            _ => vec![place],
+        };
+        let places = listed.iter().flat_map(spread).collect();
+        Self {
+            order,
+            places,
+            sampler: Sampler::default(),
+            by_cpu: BTreeMap::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    fn open_events(&mut self) -> Result<(), Failure> {
+        if self.order.tracked {
+            let mut tracker = self.for_ring(attributes::dummy());
+            tracker.set_mmap(1);
+            tracker.set_mmap2(1);
+            tracker.set_comm(1);
+            tracker.set_comm_exec(1);
+            tracker.set_task(1);
+            for place in self.places.clone() {
+                self.open_at(&mut tracker, place, None).map_err(|error| {
+                    self.diagnose(&error, Attempt { attributes: &tracker, place, hardware: false })
+                })?;
+            }
+        }
+        for &(position, event, rate) in &self.order.events {
+            self.open_event(position, event, rate).map_err(|failure| named(event, &failure))?;
+        }
+        Ok(())
+    }
+
+    fn open_event(
+        &mut self,
+        position: usize,
+        event: &ResolvedEvent,
+        rate: Rate,
+    ) -> Result<(), Failure> {
+        check(event, rate)?;
+        let period = match rate {
+            Rate::Period(period) => Some(period.get()),
+            Rate::Frequency(_) => None,
+        };
+        let layout = Layout { event: position, period, call_chain: self.order.call_chains };
+        let known = self.sampler.descriptors.len();
+        let mut lacking =
+            Failure::new(Cause::NoSuchEvent, "perf_event has no such event on these CPUs");
+        for source in &event.sources {
+            let Some(encoding) = source.perf else { continue };
+            let mut attributes = self.sampling(attributes::for_event(event, encoding), rate);
+            let covers = |cpu| source.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
+            for place in self.places.clone().into_iter().filter(|it| it.cpu.is_none_or(covers)) {
+                let opened = self.open_at(&mut attributes, place, Some((event, layout)));
+                let Err(error) = opened else {
+                    lacking = Failure::new(Cause::TargetGone, "the thread or process has exited");
+                    continue;
+                };
+                let hardware = matches!(source.kind, SourceKind::Core(_));
+                lacking =
+                    self.diagnose(&error, Attempt { attributes: &attributes, place, hardware });
+                if lacking.cause() != Cause::NoSuchEvent {
+                    return Err(lacking);
+                }
+                self.notes.push(format!(
+                    "{} cannot sample {}, so its CPUs are left out",
+                    source.pmu, event.name
+                ));
+                break;
+            }
+        }
+        if self.sampler.descriptors.len() == known { Err(lacking) } else { Ok(()) }
+    }
+
+    fn for_ring(&self, mut attributes: Attributes) -> Attributes {
+        attributes.sample_type = (abi::PERF_SAMPLE_IDENTIFIER
+            | abi::PERF_SAMPLE_IP
+            | abi::PERF_SAMPLE_TID
+            | abi::PERF_SAMPLE_TIME) as u64;
+        attributes.read_format = READ_LOST;
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_inherit(place::inherits(self.order.scope).into());
+        attributes.set_enable_on_exec(self.order.starts_at_exec.into());
+        attributes
+    }
+
+    fn sampling(&self, attributes: Attributes, rate: Rate) -> Attributes {
+        let mut attributes = self.for_ring(attributes);
+        match rate {
+            // Asked for its period as well, a software event would sample every occurrence.
+            Rate::Period(period) => attributes.sample_period = period.get(),
+            Rate::Frequency(frequency) => {
+                attributes.set_freq(1);
+                attributes.sample_freq = frequency.get();
+                attributes.sample_type |= abi::PERF_SAMPLE_PERIOD as u64;
+            }
+        }
+        if self.order.call_chains {
+            attributes.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
+        }
+        attributes
+    }
+
+    /// Asks for less until the kernel agrees, and leaves that in `attributes` for the next place.
+    fn open_at(
+        &mut self,
+        attributes: &mut Attributes,
+        place: Place,
+        sampled: Option<(&ResolvedEvent, Layout)>,
+    ) -> io::Result<()> {
+        let (event, layout) = sampled.unzip();
+        let file = loop {
+            let error = match (self.order.backend.open)(attributes, place, None) {
+                Ok(file) => break file,
+                Err(error) => error,
+            };
+            let may_blur = event.is_some_and(|it| it.options.precision == Precision::Highest);
+            match (error.raw_os_error().unwrap_or(0), event) {
+                // One thread of several has exited, and has nothing left to sample.
+                (libc::ESRCH, _) => return Ok(()),
+                (libc::EACCES, Some(event))
+                    if event.privilege.is_none()
+                        && attributes.exclude_kernel() == 0
+                        && !attributes::needs_kernel(attributes) =>
+                {
+                    attributes::set_privilege(attributes, Privilege::USER);
+                    self.notes.push(format!(
+                        "{} is sampled in user code only: this user may not sample the kernel",
+                        event.name
+                    ));
+                }
+                (libc::EOPNOTSUPP | libc::EINVAL, _) if may_blur && attributes.precise_ip() > 0 => {
+                    attributes.set_precise_ip(attributes.precise_ip() - 1);
+                }
+                _ if attributes.read_format == READ_LOST && !self.counts_lost() => {
+                    attributes.read_format = 0;
+                }
+                _ => return Err(error),
+            }
+        };
+        if let Some(layout) = layout {
+            self.sampler.layouts.insert(sys::identifier(&file)?, layout);
+        }
+        self.by_cpu.entry(place.cpu).or_default().push(self.sampler.descriptors.len());
+        let counts_lost = attributes.read_format == READ_LOST;
+        self.sampler.descriptors.push(Descriptor {
+            file,
+            is_tracker: layout.is_none(),
+            counts_lost,
+        });
+        Ok(())
+    }
+
+    fn counts_lost(&self) -> bool {
+        let mut probe = attributes::dummy();
+        probe.read_format = READ_LOST;
+        (self.order.backend.open)(&probe, Place::THIS_THREAD, None).is_ok()
+    }
+
+    fn diagnose(&self, error: &io::Error, attempt: Attempt<'_>) -> Failure {
+        match error.raw_os_error() {
+            Some(libc::EMFILE | libc::ENFILE) => {
+                let each = self.order.events.len() + usize::from(self.order.tracked);
+                diagnosis::out_of_descriptors(Some(self.places.len() * each))
+            }
+            Some(libc::EOPNOTSUPP) if attempt.attributes.precise_ip() == 0 => {
+                Failure::new(Cause::NoSuchEvent, "its PMU cannot interrupt on overflow")
+                    .with_remedy("sample on the timer, cpu-clock")
+                    .with_errno(libc::EOPNOTSUPP)
+            }
+            _ => diagnosis::diagnose(error, attempt, &Host::inspect(&self.order.backend.sysfs)),
+        }
+    }
+
+    /// All rings shrink together, so that the first CPUs cannot starve the last.
+    fn map_rings(&mut self) -> Result<(), Failure> {
+        let file = |index: usize| -> &File { &self.sampler.descriptors[index].file };
+        let wanted =
+            self.order.ring_bytes.min(LARGEST_RING_BYTES).div_ceil(page_size()).next_power_of_two();
+        let mut pages = wanted;
+        let rings = loop {
+            match self.by_cpu.values().map(|it| MappedRing::new(file(it[0]), pages)).collect() {
+                Ok(rings) => break rings,
+                Err(error) if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
+                    return Err(system_failure("map a buffer for", &error));
+                }
+                Err(error) if pages == 1 => {
+                    return Err(out_of_locked_memory(self.by_cpu.len(), &error));
+                }
+                Err(_) => pages /= 2,
+            }
+        };
+        if pages < wanted {
+            let (got, wanted) = (pages * page_size() / 1024, wanted * page_size() / 1024);
+            self.notes.push(format!(
+                "each buffer has {got} KiB, not {wanted}, for lack of locked memory \
+                 (kernel.perf_event_mlock_kb, then `ulimit -l`)"
+            ));
+        }
+        for sharers in self.by_cpu.values() {
+            (sharers[1..].iter().try_for_each(|&it| sys::redirect(file(it), file(sharers[0]))))
+                .map_err(|error| system_failure("share a buffer for", &error))?;
+        }
+        self.sampler.rings = rings;
+        Ok(())
+    }
+}
+
+fn check(event: &ResolvedEvent, rate: Rate) -> Result<(), Failure> {
+    let invalid = |message: String| Err(Failure::new(Cause::Invalid, message));
+    match rate {
+        _ if event.unavailable.is_some() => event.unavailable.clone().map_or(Ok(()), Err),
+        Rate::Period(period) if period.get() >= 1 << 63 => {
+            invalid("a period must be below 2^63".into())
+        }
+        Rate::Period(period) if is_timer(event) && period.get() < SHORTEST_TIMER_NS => invalid(
+            format!("the timer's period is in nanoseconds, and at least {SHORTEST_TIMER_NS}"),
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn named(event: &ResolvedEvent, failure: &Failure) -> Failure {
+    let message = format!("cannot sample {}: {}", event.name, failure.message());
+    let named = Failure::new(failure.cause(), message).with_errno(failure.errno());
+    failure.remedy().into_iter().fold(named, Failure::with_remedy)
+}
+
+fn out_of_locked_memory(rings: usize, error: &io::Error) -> Failure {
+    let needed = rings * 2 * page_size() / 1024;
+    let limit = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX) / 1024;
+    let message = format!(
+        "the smallest sample buffers need {needed} KiB of locked memory, and this user has used up \
+         kernel.perf_event_mlock_kb and RLIMIT_MEMLOCK ({limit} KiB)"
+    );
+    Failure::new(Cause::MemoryLimit, message)
+        .with_remedy("end another recording, or raise `ulimit -l`")
+        .with_errno(error.raw_os_error())
+}

@@ -1,0 +1,113 @@
+//! Open sampling events and the rings that they write to.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pmukit_core::sample::{Sample, SampleLoss};
+use pmukit_core::{Cause, Failure};
+
+use super::sys::MappedRing;
+use super::{Layout, Record};
+
+/// Room for any record, whose size has 16 bits.
+pub(super) const LONGEST_RECORD: usize = 1 << 16;
+
+/// One event on one thread or CPU.
+#[derive(Debug)]
+pub(super) struct Descriptor {
+    pub(super) file: File,
+    /// It takes no samples, and reports mappings, forks and exits.
+    pub(super) is_tracker: bool,
+    /// A read gives how many of its records were lost, which takes Linux 6.0.
+    pub(super) counts_lost: bool,
+}
+
+/// It is shared with a signal handler, so what changes is atomic.
+#[derive(Debug, Default)]
+pub(super) struct Sampler {
+    pub(super) descriptors: Vec<Descriptor>,
+    pub(super) rings: Vec<MappedRing>,
+    pub(super) layouts: HashMap<u64, Layout>,
+    announced_lost: AtomicU64,
+    throttled: AtomicU64,
+    torn: AtomicU64,
+}
+
+impl Sampler {
+    /// Trackers come first, so they start before any sample and stop after the last.
+    pub(super) fn switch(&self, on: bool) -> Result<(), Failure> {
+        let switch = |descriptor: &Descriptor| crate::sys::switch(&descriptor.file, on);
+        let switched = if on {
+            self.descriptors.iter().try_for_each(switch)
+        } else {
+            self.descriptors.iter().rev().map(switch).fold(Ok(()), Result::and)
+        };
+        switched.map_err(|error| system_failure(if on { "start" } else { "stop" }, &error))
+    }
+
+    /// Hands over the waiting records undecoded, ring by ring.
+    pub(super) fn drain(&self, room: &mut [u8], mut each: impl FnMut(&[u8])) {
+        for ring in self.rings.iter().filter_map(MappedRing::get) {
+            if !ring.drain(room, &mut each) {
+                self.torn.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+    }
+
+    /// Decodes a record, unless it only adds to [`Sampler::loss`].
+    pub(super) fn decode<'a>(
+        &self,
+        bytes: &'a [u8],
+        callers: &'a mut Vec<u64>,
+    ) -> Option<Record<'a>> {
+        match Record::parse(bytes, |id| self.layouts.get(&id).copied(), callers) {
+            Some(Record::Lost(count)) => self.announced_lost.fetch_add(count, Ordering::Relaxed),
+            Some(Record::Throttled) => self.throttled.fetch_add(1, Ordering::Relaxed),
+            None => self.torn.fetch_add(1, Ordering::Relaxed),
+            record => return record,
+        };
+        None
+    }
+
+    /// Without call chains this is async-signal-safe.
+    pub(super) fn drain_samples(&self, room: &mut [u8], each: &mut dyn FnMut(&Sample<'_>)) {
+        let mut callers = Vec::new();
+        self.drain(room, |bytes| {
+            if let Some(Record::Sample { sample, .. }) = self.decode(bytes, &mut callers) {
+                each(&sample);
+            }
+        });
+    }
+
+    /// The losses since the open. The ring announces one only ahead of a later record, so the
+    /// kernel's own total is better where there is one.
+    pub(super) fn loss(&self) -> SampleLoss {
+        let lost = self.counted_lost(false).unwrap_or(self.announced_lost.load(Ordering::Relaxed));
+        SampleLoss {
+            lost: lost + self.torn.load(Ordering::Relaxed),
+            throttled: self.throttled.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Whether any of the trackers' records may have been lost.
+    pub(super) fn lost_track(&self) -> bool {
+        let lost = self.counted_lost(true).unwrap_or(self.announced_lost.load(Ordering::Relaxed));
+        lost > 0 || self.torn.load(Ordering::Relaxed) > 0
+    }
+
+    fn counted_lost(&self, of_trackers: bool) -> Option<u64> {
+        let lost = |descriptor: &Descriptor| {
+            let mut value_and_lost = [0; 2];
+            let read = crate::sys::read(&descriptor.file, &mut value_and_lost).ok();
+            (descriptor.counts_lost && read == Some(2)).then_some(value_and_lost[1])
+        };
+        self.descriptors.iter().filter(|it| it.is_tracker == of_trackers).map(lost).sum()
+    }
+}
+
+pub(super) fn system_failure(action: &str, error: &io::Error) -> Failure {
+    Failure::new(Cause::System, format!("cannot {action} sampling: {error}"))
+        .with_errno(error.raw_os_error())
+}
