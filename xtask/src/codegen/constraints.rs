@@ -93,3 +93,12 @@ pub(super) fn place_intel_pseudo_event(route: &mut Route) {
         other => (0, other, CounterSet::EMPTY),
     };
 }
+
+/// Arm's cycle counter, our fixed counter 0, counts the same as event 0x11.
+pub(super) fn offer_cycle_counter(source: &mut Source) {
+    const CPU_CYCLES: u64 = 0x11;
+    let routes = source.rows_mut().flat_map(|row| row.facts.selection.routes.iter_mut());
+    for route in routes.filter(|route| route.code == CPU_CYCLES) {
+        route.counters = route.counters | CounterSet::first(0, 1);
+    }
+}

@@ -21,12 +21,12 @@ pub(super) fn add_names(table: &mut Source, other: &Source) {
 
         let mut members = Vec::new();
         for (counter, name) in group.members.iter().filter(|(_, name)| own.get(name).is_none()) {
-            // OProfile's codes are its own, so the route comes from the table's name for the event.
-            let synonyms = &twin.map_or(group, |twin| &own.groups[twin]).members;
-            let synonyms =
-                synonyms.iter().filter(|(on, _)| on == counter).map(|(_, name)| name.as_str());
+            // OProfile's codes are its own, so the table's name for the event has a better route.
+            let synonyms = twin.map_or(group, |twin| &own.groups[twin]).members.iter();
+            let synonyms = synonyms.filter(|(on, _)| on == counter).map(|(_, name)| name.as_str());
             let synonyms = synonyms.chain((name == "CYCLES").then_some("PM_CYC"));
-            let mut routes = synonyms.filter_map(|name| route_on(own.get(name)?, *counter));
+            let rows = synonyms.filter_map(|name| own.get(name)).chain(other.get(name));
+            let mut routes = rows.filter_map(|row| route_on(row, *counter));
             if let (Some(route), Some(row)) = (routes.next(), other.get(name)) {
                 add_route(table, row, route);
                 members.push((*counter, name.clone()));
@@ -37,7 +37,7 @@ pub(super) fn add_names(table: &mut Source, other: &Source) {
             None if members.is_empty() => {}
             None => table.groups.push(Group {
                 number: FOREIGN_GROUPS + group.number,
-                registers: selecting(group.registers),
+                registers: group.registers,
                 members,
             }),
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use pmukit_core::{EventFlags, Family};
 
-use super::constraints::{Constraints, place_intel_pseudo_event};
+use super::constraints::{Constraints, offer_cycle_counter, place_intel_pseudo_event};
 use super::{Sources, groups};
 use crate::event_data::catalogue::Core;
 use crate::event_data::source::{Row, Source};
@@ -52,6 +52,9 @@ pub(super) fn table(core: &Core, sources: &Sources) -> Source {
         } else {
             groups::add_names(&mut merger.table, source);
         }
+    }
+    if core.family == Family::Arm {
+        offer_cycle_counter(&mut merger.table);
     }
     merger.table
 }

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use pmukit_core::{CounterSet, EventFlags};
+use pmukit_core::EventFlags;
 
 use crate::event_data::source::Source;
 use crate::event_data::{self, catalogue};
@@ -61,9 +61,6 @@ fn import_files(upstream: &Path, project: &str, name: &str) -> Result<Source> {
         _ => bail!("`{project}` is no known upstream"),
     };
     let mut source = load(&path)?;
-    if name.starts_with("arm64/") {
-        offer_cycle_counter(&mut source);
-    }
     if name.starts_with("ppc64/") {
         list_without_group_suffixes(&mut source);
     }
@@ -84,15 +81,6 @@ fn intel_file(perfmon: &Path, name: &str) -> Result<PathBuf> {
     let found =
         files.find_map(|file| file.ok().filter(|f| f.file_name().eq_ignore_ascii_case(&wanted)));
     Ok(found.with_context(|| format!("{} holds no {wanted}", perfmon.display()))?.path())
-}
-
-/// Arm's cycle counter, our fixed counter 0, counts the same as event 0x11.
-fn offer_cycle_counter(source: &mut Source) {
-    const CPU_CYCLES: u64 = 0x11;
-    let routes = source.rows_mut().flat_map(|row| row.facts.selection.routes.iter_mut());
-    for route in routes.filter(|route| route.code == CPU_CYCLES) {
-        route.counters = route.counters | CounterSet::first(0, 1);
-    }
 }
 
 /// OProfile names a POWER event once for each of its groups. The plain name is the one to list.

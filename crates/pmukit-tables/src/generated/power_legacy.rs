@@ -46,14 +46,14 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
     ],
     cores: &[
         CoreRecord { name: Span(0, 6), family: Family::Power4, core_type: None, counters: 0xff, counters_without_smt: None, table: 56318 }, // power4
-        CoreRecord { name: Span(24, 30), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 94535 }, // ppc970
-        CoreRecord { name: Span(42, 50), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 132371 }, // ppc970mp
-        CoreRecord { name: Span(66, 72), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 229966 }, // power5
-        CoreRecord { name: Span(84, 91), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 305943 }, // power5+
-        CoreRecord { name: Span(111, 119), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 377799 }, // power5++
-        CoreRecord { name: Span(133, 139), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 454351 }, // power6
-        CoreRecord { name: Span(151, 157), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 595254 }, // power7
-        CoreRecord { name: Span(169, 173), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 598486 }, // pa6t
+        CoreRecord { name: Span(24, 30), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 96932 }, // ppc970
+        CoreRecord { name: Span(42, 50), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 133235 }, // ppc970mp
+        CoreRecord { name: Span(66, 72), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 230980 }, // power5
+        CoreRecord { name: Span(84, 91), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 307397 }, // power5+
+        CoreRecord { name: Span(111, 119), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 379078 }, // power5++
+        CoreRecord { name: Span(133, 139), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 455608 }, // power6
+        CoreRecord { name: Span(151, 157), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 596511 }, // power7
+        CoreRecord { name: Span(169, 173), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 599743 }, // pa6t
     ],
     aliases: &[
         Span(6, 18), // ppc64/power4
