@@ -150,6 +150,12 @@ impl<'r, 'a> Masks<'r, 'a> {
         {
             return Ok(bare);
         }
+        let is_oprofile = matches!(self.syntax, Syntax::Operf | Syntax::Ocount);
+        if let Some(bare) =
+            bare.filter(|(_, row)| is_oprofile && row.flags.contains(EventFlags::FALLBACK_MASK))
+        {
+            return Ok(bare);
+        }
         if let Some(value) = modifiers.get(Key::UnitMask) {
             return self.by_number(self.event, value);
         }

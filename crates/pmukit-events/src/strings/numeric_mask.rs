@@ -70,7 +70,10 @@ impl<'t, Rows: Iterator<Item = Row<'t>> + Clone> Choice<'t, '_, Rows> {
     /// stands for the default where no mask is zero.
     pub(super) fn among_listed(&self) -> Result<Row<'t>, EventError> {
         let Self { event, word, value, .. } = *self;
-        let bare = self.bare.filter(|(_, row)| !row.flags.contains(EventFlags::NEEDS_MASK));
+        let bare = self.bare.filter(|(_, row)| {
+            !row.flags.contains(EventFlags::NEEDS_MASK)
+                || row.flags.contains(EventFlags::FALLBACK_MASK)
+        });
         let equal = self.masks.clone().filter(|(_, row)| unit_mask(row) == value);
         let plain = equal.clone().filter(|(_, row)| is_plain(row));
         let best = plain.min_by_key(|(_, row)| !is_programmable(row));

@@ -82,10 +82,29 @@ impl Target {
     /// An event that is well formed and that this target lacks, such as one of an absent PMU, is no
     /// error: it comes back without sources, and [`unavailable`](ResolvedEvent::unavailable) says why.
     pub fn resolve(&self, list: &str, syntax: Syntax) -> Result<Vec<ResolvedEvent>, EventError> {
-        let mut events =
-            self.read(list, syntax).map_err(|error| advice::on_error(self, list, syntax, error))?;
-        advice::on_list(self, &mut events);
-        Ok(events)
+        self.resolve_all(&[list], syntax).map_err(|(_, error)| error)
+    }
+
+    /// The events of several lists as one set, as from repeated `-e` flags. An error comes with the
+    /// position of its list.
+    pub fn resolve_all(
+        &self,
+        lists: &[impl AsRef<str>],
+        syntax: Syntax,
+    ) -> Result<Vec<ResolvedEvent>, (usize, EventError)> {
+        let (mut all, mut groups) = (Vec::new(), 0);
+        for (position, list) in lists.iter().map(AsRef::as_ref).enumerate() {
+            let advised = |error| (position, advice::on_error(self, list, syntax, error));
+            let mut events = self.read(list, syntax).map_err(advised)?;
+            let earlier = groups;
+            for group in events.iter_mut().filter_map(|event| event.group.as_mut()) {
+                group.id += earlier;
+                groups = group.id + 1;
+            }
+            all.append(&mut events);
+        }
+        advice::on_list(self, &mut all);
+        Ok(all)
     }
 
     fn read(&self, list: &str, syntax: Syntax) -> Result<Vec<ResolvedEvent>, EventError> {
