@@ -60,6 +60,8 @@ impl fmt::Display for Format {
 pub enum Architecture {
     /// Intel's x86 processors.
     Intel,
+    /// The Pentium 4, whose registers are unlike theirs.
+    NetBurst,
     /// AMD's.
     Amd,
     /// Some maker's x86 processors.
@@ -76,6 +78,7 @@ impl fmt::Display for Architecture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Intel => "Intel x86",
+            Self::NetBurst => "the Pentium 4",
             Self::Amd => "AMD x86",
             Self::X86 => "x86",
             Self::Arm => "Arm",

@@ -41,6 +41,7 @@ pub use mapfile::{MapFile, MapRow};
 pub use metric::{Formula, FormulaKind, Metric, Operand, RetireLatency, Threshold};
 pub use oprofile::{Setting, SettingFault};
 pub use records::{EventRecord, GroupRecord, MaskEntry, MaskKind, UncoreEvent, UnitMask};
+pub use rows::Description;
 pub use source::{Diagnostic, Location, Severity};
 
 /// Reads a description file, or a processor's folder, in any of the formats. One of OProfile's or

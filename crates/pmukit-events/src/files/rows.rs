@@ -5,11 +5,20 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pmukit_core::table::{EventTable, GroupRegisters, TableBuilder};
-use pmukit_core::{CounterSet, Event, EventFlags, Route, Routes, Selection};
+use pmukit_core::{CounterSet, Event, EventFlags, Filter, Route, Routes, Selection};
 
 use super::oprofile::split_group_suffix;
 use super::reader::Reader;
-use super::{Document, EventRecord, Format, MaskKind, UnitMask};
+use super::{Document, EventRecord, Format, MaskEntry, MaskKind, UnitMask};
+
+/// What a file says of one row of its table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Description<'a> {
+    /// The short description, which may be empty.
+    pub summary: &'a str,
+    /// The long description, which may be empty.
+    pub details: &'a str,
+}
 
 impl Document {
     /// The core's events and groups as a table.
@@ -65,6 +74,23 @@ impl Document {
         builder.build()
     }
 
+    /// Each row's name and what the file says of it, with the type of core that it belongs to. A
+    /// name may come more than once, and then the first counts.
+    pub fn row_descriptions(
+        &self,
+    ) -> impl Iterator<Item = (String, Option<&str>, Description<'_>)> {
+        self.events.iter().flat_map(|event| {
+            let own = Description { summary: &event.summary, details: &event.details };
+            let names = std::iter::once(&*event.name).chain(self.bare_name(&event.name));
+            let masks = event.unit_mask.iter().flat_map(|mask| mask_rows(&event.name, mask));
+            let masks = masks.map(|(_, entry, name)| {
+                (name, Description { summary: &entry.summary, details: &event.summary })
+            });
+            let rows = names.map(move |name| (name.to_owned(), own)).chain(masks);
+            rows.map(|(name, description)| (name, event.core_pmu.as_deref(), description))
+        })
+    }
+
     /// The name without its `_GRPn`, if that is an OProfile group's suffix.
     fn bare_name<'a>(&self, name: &'a str) -> Option<&'a str> {
         let has_groups = self.format == Format::OProfile && !self.groups.is_empty();
@@ -99,26 +125,19 @@ impl Rows {
     }
 
     fn add_masks(&mut self, event: Event<'_>, mask: &UnitMask) {
-        let mut names = HashSet::new();
-        for (position, entry) in mask.entries.iter().enumerate() {
-            let own_name = entry.name.as_ref().filter(|name| names.insert(name.to_lowercase()));
-            let name = match own_name {
-                Some(name) => format!("{}.{name}", event.name),
-                None if mask.kind == MaskKind::Mandatory => continue,
-                None => format!("{}.{:#04x}", event.name, entry.value),
-            };
+        for (position, entry, name) in mask_rows(event.name, mask) {
             let mut row = event.renamed(&name);
             for route in row.selection.routes.iter_mut() {
                 route.unit_mask = entry.value;
             }
             // The event's own filter is its default entry's, unless it came with the code.
-            if entry.filter != Default::default() || mask.default_filter() != Default::default() {
+            if entry.filter != Filter::default() || mask.default_filter() != Filter::default() {
                 row.selection.filter = entry.filter;
             }
             let is_default = match mask.default_entry {
                 Some(default) => position == default,
                 None => {
-                    let is_plain = entry.value != 0 && entry.filter == Default::default();
+                    let is_plain = entry.value != 0 && entry.filter == Filter::default();
                     is_plain && mask.kind == MaskKind::Bitmask && entry.value & !mask.default == 0
                 }
             };
@@ -128,6 +147,25 @@ impl Rows {
             self.add(row);
         }
     }
+}
+
+/// The entries of `mask` that get a row, each with its position and the row's name.
+fn mask_rows<'a>(
+    event: &'a str,
+    mask: &'a UnitMask,
+) -> impl Iterator<Item = (usize, &'a MaskEntry, String)> {
+    let mut names = HashSet::new();
+    mask.entries.iter().enumerate().filter_map(move |(position, entry)| {
+        let name = match entry.name.as_ref().filter(|name| names.insert(name.to_lowercase())) {
+            Some(name) => format!("{event}.{name}"),
+            // A number stands for the bits alone, and a mandatory mask leaves nothing to choose.
+            None if entry.filter != Filter::default() || mask.kind == MaskKind::Mandatory => {
+                return None;
+            }
+            None => format!("{event}.{:#04x}", entry.value),
+        };
+        Some((position, entry, name))
+    })
 }
 
 /// Lets `row` use the counters that only `later` reaches.

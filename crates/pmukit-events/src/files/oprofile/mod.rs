@@ -120,6 +120,7 @@ fn expand(
 fn architecture(folder: &Path) -> Option<Architecture> {
     match (file_name(folder.parent()?), file_name(folder)) {
         ("x86-64", _) | ("i386", "athlon") => Some(Architecture::Amd),
+        ("i386", "p4" | "p4-ht") => Some(Architecture::NetBurst),
         ("i386", _) => Some(Architecture::Intel),
         ("arm", _) => Some(Architecture::Arm),
         ("ppc" | "ppc64", _) => Some(Architecture::Power),

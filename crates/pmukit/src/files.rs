@@ -1,3 +1,0 @@
-//! Description files, read at run time.
-
-pub use pmukit_events::files::*;
