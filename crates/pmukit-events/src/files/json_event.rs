@@ -185,7 +185,9 @@ impl Lists {
             _ => None,
         };
         let by_mask = match (&self.codes[..], &self.masks[..]) {
-            ([] | [0], &[mask @ 1..=32]) if entry.period.is_some() => Some(mask as u8 - 1),
+            ([] | [0], &[mask @ 1..=32]) if written.is_some() || entry.period.is_some() => {
+                Some(mask as u8 - 1)
+            }
             _ => None,
         };
         let counter = by_name.or(by_mask).and_then(Counter::fixed).or(written)?;

@@ -90,8 +90,11 @@ pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Format {
                 metric.cpus = Arc::clone(&cpus);
                 reader.document.metrics.push(metric);
             }
-            _ => reader
-                .error(source.locate(line), "expected `CPU,name` or `PRESET,name,kind,events`"),
+            _ => {
+                let message =
+                    "this line is ignored: expected `CPU,name` or `PRESET,name,kind,events`";
+                reader.warn(source.locate(line), message);
+            }
         }
     }
     let counts = &mut reader.document.counts;
