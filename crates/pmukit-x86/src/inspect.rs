@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use pmukit_core::{Counter, Register, RegisterAddress, Request};
 
+use crate::catalogue::Contents;
 use crate::decode::selects_an_event;
 use crate::intel::{self, FIXED_CONTROL_STRIDE, Intel};
 use crate::netburst::{self, NetBurst, numbering, wiring};
@@ -60,6 +61,21 @@ impl X86Pmu {
         };
         let mut registers = vec![own];
         registers.extend(shared);
+        registers
+    }
+
+    /// Every register that selects or enables an event, and so all that [`X86Pmu::inspect`] reads.
+    pub fn inspected_registers(&self) -> Vec<Register> {
+        use Contents::{Escr, Extra, ReplayEnable, ReplayMatrix};
+        let mut registers: Vec<_> =
+            self.every_counter().iter().flat_map(|counter| self.controls(counter)).collect();
+        for (register, contents) in self.catalogue() {
+            if matches!(contents, Escr | Extra | ReplayEnable | ReplayMatrix) {
+                registers.push(register);
+            }
+        }
+        registers.sort_by_key(|register| register.address());
+        registers.dedup();
         registers
     }
 
