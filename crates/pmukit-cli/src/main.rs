@@ -4,8 +4,10 @@
 
 mod args;
 mod commands;
+mod descriptors;
 mod output;
 mod problem;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -40,5 +42,5 @@ fn main() -> ExitCode {
             if usage.use_stderr() { failure(Exit::BadInput) } else { Exit::Success }
         }
     };
-    exit.into()
+    exit.code().into()
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use pmukit_core::{Cause, Failure};
@@ -27,9 +26,9 @@ pub(crate) enum Exit {
     Status(u8),
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(match exit {
+impl Exit {
+    pub(crate) fn code(self) -> u8 {
+        match self {
             Exit::Success => 0,
             Exit::Regression => 1,
             Exit::BadInput => 2,
@@ -40,7 +39,7 @@ impl From<Exit> for ExitCode {
             Exit::CommandNotRunnable => 126,
             Exit::CommandNotFound => 127,
             Exit::Status(status) => status,
-        })
+        }
     }
 }
 
@@ -50,7 +49,11 @@ impl From<std::process::ExitStatus> for Exit {
         if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
             return Self::Status(128 + signal as u8);
         }
-        status.code().map_or(Self::OwnFailure, |code| Self::Status(code as u8))
+        match status.code() {
+            Some(0) => Self::Success,
+            Some(code) => Self::Status(code as u8),
+            None => Self::OwnFailure,
+        }
     }
 }
 
@@ -114,6 +117,15 @@ impl From<Failure> for Problem {
         let mut problem = Self::new(exit, failure.message());
         problem.help.extend(failure.remedy().map(str::to_owned));
         problem
+    }
+}
+
+impl From<pmukit::Error> for Problem {
+    fn from(error: pmukit::Error) -> Self {
+        match error {
+            pmukit::Error::Machine(failure) => failure.into(),
+            other => Self::bad_input(other),
+        }
     }
 }
 

@@ -1,15 +1,56 @@
-//! CPU performance counters by event name.
+//! CPU performance counters by event name, with readings that say how far to trust them.
+//!
+//! ```
+//! let mut data: Vec<u32> = (0..100_000).rev().collect();
+//! let mut counters = pmukit::Counters::this_thread("task-clock,cycles,instructions,branch-misses")?;
+//! let ((), readings) = counters.measure(|| data.sort())?;
+//! println!("{readings}");
+//! # Ok::<(), pmukit::Error>(())
+//! ```
+//!
+//! Every [`Reading`] has a [`Status`]. An event that shared its counter is an estimate and says so;
+//! one that never ran, or that the machine lacks, has a reason and no number.
+//!
+//! | To | Use |
+//! |---|---|
+//! | count a thread, process, command or CPUs | [`Counters`], [`Readings`] |
+//! | time named parts of a program | [`regions`] |
+//! | get rates and ratios, or PAPI's presets | [`metrics`] |
+//! | learn where events happen | [`sampling`] |
+//! | turn names into encodings, for any CPU | [`Target`], [`resolve`], [`decode`] |
+//! | place events on counters | [`plan`] |
+//! | read clocks and describe the machine | [`system`] |
+//!
+//! The features `files` (description files, with a JSON parser) and `profile` (recording profiles,
+//! with an ELF parser) are off by default. Each stage is also a crate of its own, and
+//! [`vocabulary`] holds the types that they share.
 
+mod backends;
+mod counters;
 pub mod decode;
+mod error;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod metrics;
 pub mod plan;
+mod readings;
 pub mod regions;
 pub mod resolve;
 pub mod sampling;
 pub mod system;
 mod target;
 
+pub use pmukit_core as vocabulary;
+pub use pmukit_core::{
+    Backend, Capabilities, Cause, Children, CpuNumber, CpuSet, Failure, Privilege, ProcessId,
+    Reading, Scope, Status, ThreadId,
+};
 pub use pmukit_msr as msr;
-pub use target::{Core, Encoder, Knowledge, Target, UnknownCpu};
+pub use pmukit_perf::PerfEvent;
+
+pub use crate::backends::{BackendKind, online_cpus};
+pub use crate::counters::{Builder, Counters, Events};
+pub use crate::error::Error;
+pub use crate::readings::{EventReading, Readings};
+pub use crate::resolve::Syntax;
+pub use crate::target::{Core, Encoder, Knowledge, Target, UnknownCpu};

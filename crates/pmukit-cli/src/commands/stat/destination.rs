@@ -1,0 +1,84 @@
+//! Where the results go: standard error, since the command keeps standard output, or a file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anstream::StripStream;
+
+use crate::problem::Problem;
+
+pub(super) enum Destination {
+    Stderr,
+    File(ResultFile),
+}
+
+/// Opened before the command runs, so that a bad path costs no run, and emptied only when there is
+/// something to write, so that a failed run costs no earlier result.
+pub(super) struct ResultFile {
+    file: File,
+    path: PathBuf,
+    holds_old_results: bool,
+    is_unused: bool,
+}
+
+impl Destination {
+    pub(super) fn open(path: Option<&Path>, append: bool) -> Result<Self, Problem> {
+        let Some(path) = path else { return Ok(Self::Stderr) };
+        let existed = path.symlink_metadata().is_ok();
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .map_err(|error| unwritable(path, &error))?;
+        let holds_old_results =
+            !append && file.metadata().is_ok_and(|data| data.is_file() && data.len() > 0);
+        Ok(Self::File(ResultFile {
+            file,
+            path: path.to_owned(),
+            holds_old_results,
+            is_unused: !existed,
+        }))
+    }
+
+    /// Renders in memory and writes once, so that the command's own output cannot split a line.
+    pub(super) fn write(
+        &mut self,
+        render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Problem> {
+        let mut text = Vec::new();
+        render(&mut text)?;
+        match self {
+            _ if text.is_empty() => Ok(()),
+            Self::Stderr => anstream::stderr()
+                .write_all(&text)
+                .map_err(|error| unwritable("standard error".as_ref(), &error)),
+            Self::File(file) => file.write(&text).map_err(|error| unwritable(&file.path, &error)),
+        }
+    }
+}
+
+impl ResultFile {
+    fn write(&mut self, styled: &[u8]) -> io::Result<()> {
+        let mut plain = StripStream::new(Vec::new());
+        plain.write_all(styled)?;
+        if std::mem::take(&mut self.holds_old_results) {
+            self.file.set_len(0)?;
+        }
+        self.file.write_all(&plain.into_inner())?;
+        self.is_unused = false;
+        Ok(())
+    }
+}
+
+impl Drop for ResultFile {
+    fn drop(&mut self) {
+        if self.is_unused {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Problem {
+    Problem::unable(format_args!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,184 @@
+//! Running the command, once or several times, with the counters on.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use pmukit::{BackendKind, Counters, Error, Knowledge, Readings, Target};
+use pmukit_core::{Failure, ResolvedEvent, Scope};
+
+use super::Args;
+use super::results::{Interval, Results, Run};
+use crate::descriptors::Headroom;
+use crate::problem::{Exit, Problem};
+use crate::watch::{self, Subject, Watch};
+
+pub(super) type OnInterval<'a> = dyn FnMut(&Interval) -> Result<(), Problem> + 'a;
+
+pub(super) struct Job<'a> {
+    pub(super) args: &'a Args,
+    pub(super) target: Target,
+    pub(super) backend: BackendKind,
+    pub(super) scope: Option<Scope>,
+    pub(super) events: Vec<ResolvedEvent>,
+}
+
+impl Job<'_> {
+    pub(super) fn measure(self, on_interval: &mut OnInterval<'_>) -> Result<Results, Problem> {
+        let mut watch = Watch::new()?;
+        let mut runs: Vec<Run> = Vec::new();
+        let mut notes = Vec::new();
+        let mut exit = Exit::Success;
+        if self.target.knowledge() == Knowledge::Assumed {
+            notes.push(format!(
+                "this machine is assumed to be a {}; nothing checks that",
+                self.target.name()
+            ));
+        }
+        let wanted = self.args.repeat.get() as usize;
+        while runs.len() < wanted && !watch.interrupted() {
+            let run = self.run_once(&mut watch, on_interval)?;
+            if exit == Exit::Success {
+                exit = run.exit;
+            }
+            for note in &run.notes {
+                if !notes.contains(note) {
+                    notes.push(note.clone());
+                }
+            }
+            // Part of a run would pull the mean down.
+            if watch.interrupted() && !runs.is_empty() {
+                notes.push(format!(
+                    "interrupted: these are the {} whole runs of {wanted}",
+                    runs.len()
+                ));
+            } else {
+                runs.push(run);
+            }
+        }
+        let failed = runs.iter().filter(|run| run.exit != Exit::Success).count();
+        if runs.len() > 1 && failed > 0 {
+            notes.push(format!("the command failed in {failed} of {} runs", runs.len()));
+        }
+        Ok(Results {
+            command: self
+                .args
+                .command
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+            in_intervals: self.args.interval.is_some(),
+            target: self.target,
+            backend: self.backend,
+            scope: self.scope,
+            events: self.events,
+            runs,
+            notes,
+            exit,
+        })
+    }
+
+    fn run_once(
+        &self,
+        watch: &mut Watch,
+        on_interval: &mut OnInterval<'_>,
+    ) -> Result<Run, Problem> {
+        let mut headroom = Headroom::default();
+        let cause = |error: &Error| error.failure().map(Failure::cause);
+        let (mut counters, mut subject) =
+            headroom.retry(cause, || self.start()).map_err(|error| match error {
+                Error::Spawn(error) => watch::cannot_run(&self.args.command[0], &error),
+                other => other.into(),
+            })?;
+        let started = Instant::now();
+        let left =
+            self.args.interval.map_or(0, |_| self.args.interval_count.map_or(u32::MAX, u32::from));
+        let mut intervals = Intervals { left, earlier: None, on_interval };
+        let ended = self.follow(&mut counters, watch, &mut subject, started, &mut intervals);
+        let elapsed = started.elapsed();
+        let readings = counters.stop();
+        let exit = match ended {
+            Ok(Some(exit)) => exit,
+            _ => watch.cut_short(&mut subject)?,
+        };
+        ended?;
+        let readings = readings?;
+        if intervals.are_wanted() {
+            intervals.report(readings.clone(), elapsed)?;
+        }
+        Ok(Run { notes: counters.notes(), readings, elapsed, exit })
+    }
+
+    fn start(&self) -> Result<(Counters, Subject), Error> {
+        let mut builder = Counters::builder()
+            .target(self.target.clone())
+            .backend(self.backend)
+            .children(self.args.scope.children())
+            .require_all(self.args.strict);
+        if let Some(scope) = &self.scope {
+            builder = builder.scope(scope.clone());
+        }
+        if let Some(command) = watch::command(&self.args.command) {
+            let (counters, child) = builder.spawn(command, self.events.clone())?;
+            return Ok((counters, Subject::Command(child)));
+        }
+        let mut counters = builder.open(self.events.clone())?;
+        counters.start()?;
+        let subject = counters.scope().into();
+        Ok((counters, subject))
+    }
+
+    /// Waits for the end, reporting intervals on the way. `None` if a limit came first.
+    fn follow(
+        &self,
+        counters: &mut Counters,
+        watch: &mut Watch,
+        subject: &mut Subject,
+        started: Instant,
+        intervals: &mut Intervals<'_, '_>,
+    ) -> Result<Option<Exit>, Problem> {
+        let milliseconds = |count: NonZeroU32| Duration::from_millis(count.get().into());
+        let timeout = self.args.timeout.map(|timeout| started + milliseconds(timeout));
+        let Some(length) = self.args.interval.map(milliseconds) else {
+            return watch.wait(subject, timeout);
+        };
+        let mut tick = started;
+        while intervals.are_wanted() {
+            // Ticks keep to the clock, and those that a stall has overtaken are dropped.
+            while tick <= Instant::now() {
+                tick += length;
+            }
+            if timeout.is_some_and(|timeout| timeout <= tick) {
+                return watch.wait(subject, timeout);
+            }
+            if let Some(exit) = watch.wait(subject, Some(tick))? {
+                return Ok(Some(exit));
+            }
+            intervals.report(counters.read()?, started.elapsed())?;
+        }
+        Ok(None)
+    }
+}
+
+/// The progress of `-I` through one run.
+struct Intervals<'a, 'b> {
+    left: u32,
+    earlier: Option<Readings>,
+    on_interval: &'a mut OnInterval<'b>,
+}
+
+impl Intervals<'_, '_> {
+    fn are_wanted(&self) -> bool {
+        self.left > 0
+    }
+
+    fn report(&mut self, now: Readings, end: Duration) -> Result<(), Problem> {
+        let readings = match self.earlier.replace(now.clone()) {
+            Some(earlier) => {
+                now.since(&earlier).ok_or_else(|| Problem::unable("a count went backwards"))?
+            }
+            None => now,
+        };
+        self.left -= 1;
+        (self.on_interval)(&Interval { end, readings })
+    }
+}

@@ -1,0 +1,257 @@
+//! The results of a set of counters.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use pmukit_core::{
+    Admission, Cause, CpuNumber, Failure, Privilege, Reading, ResolvedEvent, Session, Status,
+    Tally, Unit,
+};
+
+/// One reading for each event, in the order in which the events were asked for.
+///
+/// It holds the back end's totals at two moments, and subtracts and scales only when it is asked
+/// for a value, so that taking one costs no more than the read itself.
+#[derive(Clone)]
+pub struct Readings {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) tallies: Vec<Tally>,
+}
+
+/// The moment from which readings count.
+pub(crate) struct Origin {
+    pub(crate) labels: Arc<[Label]>,
+    pub(crate) tallies: Vec<Tally>,
+    /// For each event, what it had counted or been given before that moment. Empty for nothing.
+    pub(crate) carried: Vec<Vec<(Site, Reading)>>,
+}
+
+/// What stays the same for an event while its session is open.
+pub(crate) struct Label {
+    name: String,
+    unit: Option<Unit>,
+    admission: Admission,
+    /// Its parts' positions among the tallies.
+    parts: Vec<(Site, usize)>,
+    /// Why it has no value, once the back end has been asked.
+    pub(crate) explanation: OnceLock<Option<Failure>>,
+}
+
+/// Where a share of a count was made.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Site {
+    cpu: Option<CpuNumber>,
+    /// The PMU's name, if it is one of several types of core.
+    core_type: Option<Cow<'static, str>>,
+}
+
+impl Label {
+    pub(crate) fn all(events: &[ResolvedEvent], session: &dyn Session) -> Arc<[Self]> {
+        let label = |(event, admission): (&ResolvedEvent, &Admission)| Self {
+            name: event.name.clone(),
+            unit: event.unit.clone(),
+            admission: admission.clone(),
+            parts: Vec::new(),
+            explanation: OnceLock::new(),
+        };
+        let mut labels: Vec<_> = events.iter().zip(session.admissions()).map(label).collect();
+        for (position, part) in session.parts().iter().enumerate() {
+            let source = events.get(part.event).and_then(|event| event.sources.get(part.source));
+            let of_a_core_type =
+                source.filter(|source| source.cpus.is_some() && source.kind.is_core());
+            let site =
+                Site { cpu: part.cpu, core_type: of_a_core_type.map(|source| source.pmu.clone()) };
+            if let Some(label) = labels.get_mut(part.event) {
+                label.parts.push((site, position));
+            }
+        }
+        labels.into()
+    }
+}
+
+impl Readings {
+    /// The number of events.
+    pub fn len(&self) -> usize {
+        self.origin.labels.len()
+    }
+
+    /// Whether there is no event.
+    pub fn is_empty(&self) -> bool {
+        self.origin.labels.is_empty()
+    }
+
+    /// The event at this position.
+    pub fn get(&self, index: usize) -> Option<EventReading<'_>> {
+        (index < self.len()).then_some(EventReading { readings: self, index })
+    }
+
+    /// The first event with this name, in any letter case.
+    pub fn named(&self, name: &str) -> Option<EventReading<'_>> {
+        self.iter().find(|event| event.name().eq_ignore_ascii_case(name))
+    }
+
+    /// The events, in the order asked.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = EventReading<'_>> + Clone {
+        (0..self.len()).map(|index| EventReading { readings: self, index })
+    }
+
+    /// What was counted between `earlier` and this, scaled by that interval's own times. `None`
+    /// unless both were read from the same counters, with no change to the set between them.
+    pub fn since(&self, earlier: &Self) -> Option<Self> {
+        let labels = &self.origin.labels;
+        let in_order =
+            self.tallies.iter().zip(&earlier.tallies).all(|(now, then)| now.raw >= then.raw);
+        (Arc::ptr_eq(labels, &earlier.origin.labels) && in_order).then(|| Self {
+            origin: Arc::new(Origin {
+                labels: labels.clone(),
+                tallies: earlier.tallies.clone(),
+                carried: Vec::new(),
+            }),
+            tallies: self.tallies.clone(),
+        })
+    }
+
+    /// Each event's count so far by site, to be carried past a new origin.
+    pub(crate) fn shares(&self) -> Vec<Vec<(Site, Reading)>> {
+        self.iter().map(|event| event.totals_by(|site| Some(site.clone()))).collect()
+    }
+}
+
+/// One event of some [`Readings`].
+#[derive(Clone, Copy)]
+pub struct EventReading<'a> {
+    readings: &'a Readings,
+    index: usize,
+}
+
+impl<'a> EventReading<'a> {
+    fn label(&self) -> &'a Label {
+        &self.readings.origin.labels[self.index]
+    }
+
+    fn shares(&self) -> impl Iterator<Item = (&'a Site, Reading)> {
+        let Readings { origin, tallies } = self.readings;
+        let carried = origin.carried.get(self.index).into_iter().flatten();
+        let counted = self
+            .label()
+            .parts
+            .iter()
+            .map(|(site, part)| (site, tallies[*part].since(origin.tallies[*part]).into()));
+        carried.map(|(site, reading)| (site, *reading)).chain(counted)
+    }
+
+    fn totals_by<K: Ord>(&self, key: impl Fn(&'a Site) -> Option<K>) -> Vec<(K, Reading)> {
+        let mut shares: BTreeMap<K, Vec<Reading>> = BTreeMap::new();
+        for (site, reading) in self.shares() {
+            if let Some(key) = key(site) {
+                shares.entry(key).or_default().push(reading);
+            }
+        }
+        shares.into_iter().map(|(key, readings)| (key, Reading::total(readings))).collect()
+    }
+
+    /// The name under which it was asked for.
+    pub fn name(&self) -> &'a str {
+        &self.label().name
+    }
+
+    /// The count with its status and times, summed over CPUs, threads and core types.
+    pub fn reading(&self) -> Reading {
+        match &self.label().admission {
+            Admission::Counting(_) => Reading::total(self.shares().map(|(_, reading)| reading)),
+            Admission::Refused(failure)
+                if matches!(failure.cause(), Cause::Conflict | Cause::Busy) =>
+            {
+                Reading::NOT_COUNTED
+            }
+            Admission::Refused(_) => Reading::UNSUPPORTED,
+        }
+    }
+
+    /// The count, or `None` where there is no trustworthy number. Times are in nanoseconds.
+    pub fn value(&self) -> Option<u64> {
+        self.reading().value()
+    }
+
+    /// How far the count can be trusted.
+    pub fn status(&self) -> Status {
+        self.reading().status()
+    }
+
+    /// What one count amounts to, for time, energy and the like.
+    pub fn unit(&self) -> Option<&'a Unit> {
+        self.label().unit.as_ref()
+    }
+
+    /// The levels that really count, which are fewer than user and kernel where the system allows
+    /// no more. `None` if the event was refused.
+    pub fn privilege(&self) -> Option<Privilege> {
+        match self.label().admission {
+            Admission::Counting(privilege) => Some(privilege),
+            Admission::Refused(_) => None,
+        }
+    }
+
+    /// Why there is no value.
+    pub fn reason(&self) -> Option<&'a Failure> {
+        static IDLE: LazyLock<Failure> = LazyLock::new(|| {
+            Failure::new(Cause::Invalid, "nothing that it counts ran while it was started")
+        });
+        let label = self.label();
+        match (&label.admission, self.reading()) {
+            (Admission::Refused(failure), _) => Some(failure),
+            (_, reading) if reading.status().has_value() => None,
+            (_, reading) if reading.status() == Status::NotCounted && reading.enabled_ns() == 0 => {
+                Some(&IDLE)
+            }
+            _ => label.explanation.get()?.as_ref(),
+        }
+    }
+
+    /// Its share on each CPU, where CPUs are counted.
+    pub fn per_cpu(&self) -> Vec<(CpuNumber, Reading)> {
+        self.totals_by(|site| site.cpu)
+    }
+
+    /// Its share on each type of core of a hybrid machine, by perf's name for the PMU.
+    pub fn per_core_type(&self) -> Vec<(&'a str, Reading)> {
+        self.totals_by(|site| site.core_type.as_deref())
+    }
+}
+
+/// Prints as `cycles: 1200`, with the unit, a narrowed privilege or the reason for no value.
+impl fmt::Display for EventReading<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reading = self.reading();
+        write!(f, "{}: {reading}", self.name())?;
+        if let Some((unit, value)) = self.unit().zip(reading.value()) {
+            write!(f, " = {:.3} {}", value as f64 * unit.scale, unit.name)?;
+        }
+        if self.privilege() == Some(Privilege::USER) {
+            f.write_str(" (user only)")?;
+        }
+        self.reason().map_or(Ok(()), |reason| write!(f, " ({reason})"))
+    }
+}
+
+impl fmt::Debug for EventReading<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(self.name()).field(&self.reading()).finish()
+    }
+}
+
+/// Prints one event a line.
+impl fmt::Display for Readings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter()
+            .try_for_each(|event| write!(f, "{}{event}", if event.index == 0 { "" } else { "\n" }))
+    }
+}
+
+impl fmt::Debug for Readings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
