@@ -137,6 +137,11 @@ impl Demand {
         self.counters
     }
 
+    /// Whether it needs a [pair](Demand::paired) of counters.
+    pub const fn is_paired(&self) -> bool {
+        self.paired
+    }
+
     /// The claims that it makes whichever route it takes.
     pub(crate) fn claims(&self) -> impl Iterator<Item = Claim> + '_ {
         self.claims.iter().map_while(|claim| *claim)
