@@ -53,10 +53,22 @@ pub(super) fn table(core: &Core, sources: &Sources) -> Source {
             groups::add_names(&mut merger.table, source);
         }
     }
+    name_load_latency(&mut merger.table);
     if core.family == Family::Arm {
         offer_cycle_counter(&mut merger.table);
     }
     merger.table
+}
+
+/// Intel lists load latency only with fixed thresholds. libpfm's name for it takes `ldlat=`.
+fn name_load_latency(table: &mut Source) {
+    const LEAST_THRESHOLD: u64 = 3;
+    let row = table.rows().find(|row| row.name.ends_with(".LOAD_LATENCY_GT_4"));
+    let Some(mut row) = row.cloned() else { return };
+    row.name = format!("{}.LOAD_LATENCY", row.event_name());
+    row.facts.selection.extra = Some(LEAST_THRESHOLD);
+    row.facts.flags = (row.facts.flags - MASK_RULES) | EventFlags::ALIAS;
+    table.add(row);
 }
 
 struct Merger<'a> {

@@ -8,9 +8,9 @@ use super::source::{Row, Source, group_number};
 
 pub(crate) struct Correction {
     pub(crate) source: String,
-    /// Event names, `code:FIRST..LAST` or `group:N`, between commas.
+    /// Event names, which may end in `*`, `code:FIRST..LAST` or `group:N`, between commas.
     subjects: String,
-    /// New facts, or `drop`.
+    /// New facts, `clear-extra=BITS` or `drop`.
     changes: Vec<String>,
 }
 
@@ -55,18 +55,24 @@ impl Correction {
             return Ok(());
         }
         let codes = subject.strip_prefix("code:").map(|codes| range(codes, number)).transpose()?;
-        let is_subject = |row: &Row| match codes {
-            Some((first, last)) => {
+        let is_subject = |row: &Row| match (codes, subject.strip_suffix('*')) {
+            (Some((first, last)), _) => {
                 row.facts.selection.routes.iter().any(|route| (first..=last).contains(&route.code))
             }
-            None => [&row.name, row.event_name()].iter().any(|n| n.eq_ignore_ascii_case(subject)),
+            (_, Some(start)) => row.name.starts_with(start),
+            _ => [&row.name, row.event_name()].iter().any(|n| n.eq_ignore_ascii_case(subject)),
         };
         if self.changes == ["drop"] {
             source.retain(|row| !is_subject(row));
             return Ok(());
         }
         for row in source.rows_mut().filter(|row| is_subject(row)) {
-            self.changes.iter().try_for_each(|word| fields::set(&mut row.facts, word))?;
+            for word in &self.changes {
+                match (word.strip_prefix("clear-extra="), &mut row.facts.selection.extra) {
+                    (Some(bits), Some(extra)) => *extra &= !number::<u64>(bits)?,
+                    _ => fields::set(&mut row.facts, word)?,
+                }
+            }
         }
         Ok(())
     }
