@@ -112,9 +112,12 @@ impl<'a> Value<'a> {
             None => unknown.push(key),
         });
         for key in unknown {
-            if let Some(meant) = misspelt_key(key.written()) {
-                reader.warn(key.location(), format!("this key is ignored; is `{meant}` meant?"));
-            }
+            let Some(meant) = misspelt_key(key.written()) else { continue };
+            let matters = SELECTING_KEYS.contains(&meant)
+                && entry.slot(meant).is_some_and(|slot| slot.is_none());
+            entry.is_doubtful |= matters;
+            let outcome = if matters { "the event is left out" } else { "it is ignored" };
+            reader.warn(key.location(), format!("unknown key, so {outcome}; is `{meant}` meant?"));
         }
         is_object.then_some(entry)
     }
@@ -165,6 +168,8 @@ macro_rules! entry {
         #[derive(Clone, Copy, Default)]
         pub(super) struct Entry<'a> {
             $(pub(super) $field: Option<Value<'a>>,)*
+            /// One of [`SELECTING_KEYS`] seems to be misspelt.
+            pub(super) is_doubtful: bool,
         }
 
         const KEYS: &[&str] = &[$($key),*];
@@ -179,7 +184,8 @@ macro_rules! entry {
 
             /// This entry, with whatever it lacks taken from `base`.
             pub(super) fn over(self, base: &Self) -> Self {
-                Self { $($field: self.$field.or(base.$field),)* }
+                let is_doubtful = self.is_doubtful || base.is_doubtful;
+                Self { $($field: self.$field.or(base.$field),)* is_doubtful }
             }
         }
     };
@@ -227,6 +233,19 @@ entry! {
     metric_threshold: "Threshold",
     threshold_metrics: "ThresholdMetrics",
 }
+
+/// Keys without which an event still encodes, but counts something else.
+const SELECTING_KEYS: [&str; 9] = [
+    "UMask",
+    "UMaskExt",
+    "CounterMask",
+    "Invert",
+    "EdgeDetect",
+    "AnyThread",
+    "MSRIndex",
+    "MSRValue",
+    "Unit",
+];
 
 /// Common keys that say nothing we use. Listing them spares a search for a misspelling.
 fn is_ignored(key: &str) -> bool {

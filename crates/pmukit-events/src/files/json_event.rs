@@ -47,7 +47,7 @@ fn core_event(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) -> Option
     let extra: u64 = number(reader, entry.register_value);
     let lists = Lists::read(reader, entry);
     let without_smt = entry.counters_without_smt.map(|list| counters(reader, list));
-    if reader.document.errors > errors_before {
+    if reader.document.errors > errors_before || entry.is_doubtful {
         return None;
     }
 

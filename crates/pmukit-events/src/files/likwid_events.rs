@@ -25,7 +25,7 @@ pub(super) fn recognizes(line: &str) -> bool {
 enum Home<'a> {
     Core(Route),
     Unit(&'a str),
-    /// The line has an error, which has been reported.
+    /// The line has a fault, which has been reported.
     Faulty,
 }
 
@@ -64,6 +64,12 @@ pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, 
         } else if let Some(name) = word.strip_prefix("DEFAULT_OPTIONS_") {
             parser.retire_defaults();
             parser.defaults = Some(parser.default_options(name, rest));
+        } else if matches!(rest.split_whitespace().collect::<Vec<_>>()[..], [code, _] if code.starts_with("0x"))
+        {
+            // Under the previous event's code, the masks below would count something else.
+            parser.home = Some(Home::Faulty);
+            let message = "this looks like an event without `EVENT_`, so its masks are left out";
+            parser.reader.warn(source.locate(word), message);
         } else if !word.starts_with("OPTIONS_") {
             let message =
                 "this line is ignored: expected EVENT_, UMASK_, OPTIONS_ or DEFAULT_OPTIONS_";

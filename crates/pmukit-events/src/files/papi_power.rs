@@ -152,10 +152,10 @@ fn read_groups(
     {
         reader.warn(source.locate(total), format!("the file has {} groups", records.len()));
     }
+    let largest_event = index.values().map(|(name, codes)| name.len() + codes.len()).max();
     for block in &records {
+        reader.spend(&source.path, largest_event.unwrap_or(0) * usize::from(counter_count))?;
         let group = read_group(reader, source, block, index, counter_count.into());
-        let names = group.iter().flat_map(|group| &group.members);
-        reader.spend(&source.path, names.map(|(_, name)| name.len()).sum())?;
         reader.document.groups.extend(group);
     }
     reader.document.counts.groups = Some(records.len());

@@ -203,7 +203,7 @@ fn every_fault_is_found_in_one_run() {
         {"EventCode": "0x01"},
         7,
         {"EventName": "B", "EventCode": "0x100", "Counter": "0,99"},
-        {"EventName": "C", "EventCode": "0x01", "Umask": "0x02"},
+        {"EventName": "C", "EventCode": "0x01", "BriefDescrition": "A typo."},
         {"EventName": "c", "EventCode": "0x02"},
         {"EventName": "D", "EventCode": "0x01", "MSRValue": "0x5"}
     ]}"#;
@@ -216,7 +216,7 @@ fn every_fault_is_found_in_one_run() {
             ("error i.json:4 7", "expected an object"),
             ("error i.json:5 0x100", "at most 0xFF"),
             ("error i.json:5 0,99", "expected counters"),
-            ("warning i.json:6 Umask", "`UMask` meant"),
+            ("warning i.json:6 BriefDescrition", "`BriefDescription` meant"),
             ("warning i.json:7 c", "i.json:6 gives this name another meaning"),
             ("warning i.json:8 0x5", "left out"),
         ],
@@ -268,4 +268,11 @@ fn the_first_pattern_of_a_map_that_matches_wins() {
         assert_eq!(paths, expected, "{identity}");
     }
     assert_eq!(map.rows()[2].core_type.map(|core| (core.kind, core.native_model)), Some((0x20, 1)));
+}
+
+#[test]
+fn an_event_whose_mask_is_under_a_misspelt_key_is_left_out() {
+    let fixture = [("l.json", r#"[{"EventName": "e", "EventCode": "0x01", "Umask": "0x02"}]"#)];
+    check_faults(&fixture, &[("warning l.json:1 Umask", "left out; is `UMask` meant")]);
+    assert!(try_load(&fixture).unwrap().table().is_empty());
 }

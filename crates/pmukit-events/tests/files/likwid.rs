@@ -2,7 +2,7 @@
 
 use pmukit_events::files::Architecture;
 
-use crate::{Fixture, check_faults, check_rows, load, metrics};
+use crate::{Fixture, check_faults, check_rows, load, metrics, rows, try_load};
 
 pub(crate) const EVENTS: Fixture = &[(
     "table.txt",
@@ -121,4 +121,11 @@ stray
             ("error g.txt:7 PMC0", "a title"),
         ],
     );
+}
+
+#[test]
+fn masks_under_a_misspelt_event_line_do_not_take_the_previous_code() {
+    let fixture = [("t.txt", "EVENT_A 0x01 PMC\nUMASK_A 0x01\nEVNT_B 0x02 PMC\nUMASK_B 0x01\n")];
+    check_faults(&fixture, &[("warning t.txt:3 EVNT_B", "masks are left out")]);
+    assert_eq!(rows(&try_load(&fixture).unwrap().table()), ["A 1/1@0-31"]);
 }
