@@ -171,7 +171,8 @@ bitflags::bitflags! {
         const EXCLUSIVE_MASK = 1 << 6;
         /// Another tool's name, which listings leave out unless it is asked for.
         const ALIAS = 1 << 7;
-        /// Beside [`Self::NEEDS_MASK`]: the row holds the mask that OProfile picks when given none.
+        /// What OProfile picks when it is given no mask, where other dialects pick another or none.
+        /// It marks a mask, or an event's own row beside [`Self::NEEDS_MASK`].
         const FALLBACK_MASK = 1 << 8;
     }
 }

@@ -71,6 +71,16 @@ fn masks_of_independent_choices_keep_the_other_defaults() {
 }
 
 #[test]
+fn oprofiles_default_mask_is_kept_where_libpfm_has_another() {
+    let piii = table("piii");
+    let is_marked = |(_, mask): &(_, Event<'_>)| mask.flags.contains(EventFlags::FALLBACK_MASK);
+    let (_, any_agent) = piii.masks("BUS_TRAN_ANY").find(is_marked).unwrap();
+    assert_eq!(any_agent.selection.routes[0].unit_mask, 0x20);
+    assert_eq!(row(&piii, "BUS_TRAN_ANY").selection.routes[0].unit_mask, 0);
+    assert!(!piii.masks("CPU_CLK_UNHALTED").any(|mask| is_marked(&mask)));
+}
+
+#[test]
 fn identities_reach_their_cpus() {
     for (identity, expected) in [
         ("GenuineIntel-6-55-4", Some("skylakex")),

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::{EventFlags, Family};
+use pmukit_core::{EventFlags, Family, Selection};
 
 use super::constraints::{Constraints, offer_cycle_counter, place_intel_pseudo_event};
 use super::{Sources, groups};
@@ -96,11 +96,7 @@ impl Merger<'_> {
         let mut added = Vec::new();
         for row in source.rows() {
             // An event without a mask means what its default mask means.
-            let mut defaults = source.masks(&row.name).filter(|mask| {
-                mask.facts.flags.contains(EventFlags::DEFAULT_MASK)
-                    && mask.facts.selection == row.facts.selection
-            });
-            let known = same_row(row).or_else(|| defaults.find_map(same_row));
+            let known = same_row(row).or_else(|| same_row(default_mask(source, row)?));
             let mut row = match known {
                 Some(known) => Some(with_values_of(known, row)),
                 None => self.adapted(row, kind, &earlier),
@@ -121,6 +117,11 @@ impl Merger<'_> {
                     row.facts.flags |= flags;
                     self.table.add(row);
                 }
+            }
+        }
+        if kind == Kind::Tool {
+            for event in source.rows().filter(|row| earlier.get(&row.name).is_some()) {
+                self.mark_differing_default(event, source, &earlier);
             }
         }
         if !self.has_vendor {
@@ -169,6 +170,34 @@ impl Merger<'_> {
         }
     }
 
+    /// Where OProfile picks another mask than libpfm for an event without one, scripts written for
+    /// either must keep their meaning.
+    fn mark_differing_default(&mut self, event: &Row, source: &Source, earlier: &Source) {
+        if source.masks(&event.name).next().is_none() {
+            return;
+        }
+        let numbered = format!("{}.{:#04x}", event.name, event.facts.selection.routes[0].unit_mask);
+        let name = default_mask(source, event).map_or(numbered, |mask| mask.name.clone());
+        let mask = self.table.get(&name).cloned().or_else(|| {
+            let mut mask = self.adapted(event, Kind::Tool, earlier)?;
+            mask.name.clone_from(&name);
+            mask.facts.flags |= EventFlags::ALIAS;
+            self.defer_to_earlier_masks(&mut mask, earlier);
+            Some(mask)
+        });
+        let meaning = |row: &Row| {
+            let Selection { routes, filter, .. } = row.facts.selection;
+            (routes[0].code, routes[0].unit_mask, filter)
+        };
+        let bare = earlier.get(&event.name).map(meaning);
+        if let Some(mask) = mask.filter(|mask| Some(meaning(mask)) != bare) {
+            self.table.add(mask);
+            if let Some(mask) = self.table.get_mut(&name) {
+                mask.facts.flags |= EventFlags::FALLBACK_MASK;
+            }
+        }
+    }
+
     fn adopt_minimum_periods(&mut self, source: &Source) {
         for row in self.table.rows_mut().filter(|row| row.facts.minimum_period == 0) {
             let namesake = source.get(row.event_name());
@@ -180,7 +209,16 @@ impl Merger<'_> {
 /// `row`'s name and rules for masks, with everything else from `known`.
 fn with_values_of(known: &Row, row: &Row) -> Row {
     let mut facts = known.facts;
-    facts.flags = (facts.flags - MASK_RULES) | (row.facts.flags & MASK_RULES);
+    facts.flags =
+        (facts.flags - MASK_RULES - EventFlags::FALLBACK_MASK) | (row.facts.flags & MASK_RULES);
     facts.mask_group = row.facts.mask_group;
     Row { name: row.name.clone(), facts }
+}
+
+/// The mask that `event` stands for by itself, if it is just one.
+fn default_mask<'a>(source: &'a Source, event: &Row) -> Option<&'a Row> {
+    source.masks(&event.name).find(|mask| {
+        mask.facts.flags.contains(EventFlags::DEFAULT_MASK)
+            && mask.facts.selection == event.facts.selection
+    })
 }

@@ -1,5 +1,6 @@
 //! `cpus/*.txt`: each CPU's names, identities and counters, and the sources of its events.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::RangeInclusive;
@@ -74,7 +75,9 @@ pub(crate) fn load() -> Result<Vec<Feature>> {
         records::for_each(&path, |record| read(record, &mut cpus))?;
         features.push(Feature { name, cpus });
     }
-    features.sort_by(|a, b| a.name.cmp(&b.name));
+    // A look-up tries the features in order, so the likeliest come first.
+    let rank = |name: &str| ["power", "arm", "amd-zen", "intel"].iter().position(|n| *n == name);
+    features.sort_by_key(|feature| (Reverse(rank(&feature.name)), feature.name.clone()));
     Ok(features)
 }
 

@@ -191,7 +191,7 @@ fn commonest_words(rows: &[Vec<String>]) -> Vec<&str> {
             let word = words.iter().find(|word| word.starts_with(key))?;
             *counts.entry(word.as_str()).or_insert(0) += 1;
         }
-        counts.retain(|word, _| !word.contains('|'));
+        counts.retain(|word, count| *count > 1 && !word.contains('|'));
         counts.into_iter().max_by_key(|&(_, count)| count).map(|(word, _)| word)
     };
     ["on=", "no-smt=", "min=", "period="].into_iter().filter_map(commonest).collect()

@@ -73,17 +73,17 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(0, 2), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 6197 }, // k7
         CoreRecord { name: Span(43, 50), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 35452 }, // k8-revc
         CoreRecord { name: Span(76, 83), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 42282 }, // k8-revd
-        CoreRecord { name: Span(96, 103), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 50289 }, // k8-reve
-        CoreRecord { name: Span(116, 118), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57590 }, // k8
-        CoreRecord { name: Span(157, 173), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 109563 }, // amd10h-barcelona
-        CoreRecord { name: Span(195, 210), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 124724 }, // amd10h-shanghai
-        CoreRecord { name: Span(231, 237), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 140927 }, // amd10h
-        CoreRecord { name: Span(276, 282), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 153332 }, // amd11h
-        CoreRecord { name: Span(317, 323), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 166681 }, // amd12h
-        CoreRecord { name: Span(357, 363), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 182305 }, // amd14h
-        CoreRecord { name: Span(404, 410), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 206062 }, // amd15h
-        CoreRecord { name: Span(458, 464), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 223948 }, // amd16h
-        CoreRecord { name: Span(482, 493), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 224588 }, // amd-generic
+        CoreRecord { name: Span(96, 103), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 50308 }, // k8-reve
+        CoreRecord { name: Span(116, 118), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57609 }, // k8
+        CoreRecord { name: Span(157, 173), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 109826 }, // amd10h-barcelona
+        CoreRecord { name: Span(195, 210), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 124995 }, // amd10h-shanghai
+        CoreRecord { name: Span(231, 237), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 141461 }, // amd10h
+        CoreRecord { name: Span(276, 282), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 153878 }, // amd11h
+        CoreRecord { name: Span(317, 323), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 167243 }, // amd12h
+        CoreRecord { name: Span(357, 363), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 183001 }, // amd14h
+        CoreRecord { name: Span(404, 410), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 207041 }, // amd15h
+        CoreRecord { name: Span(458, 464), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 224927 }, // amd16h
+        CoreRecord { name: Span(482, 493), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 225567 }, // amd-generic
     ],
     aliases: &[
         Span(2, 8), // athlon

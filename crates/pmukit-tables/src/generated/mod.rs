@@ -3,38 +3,38 @@
 
 #![cfg_attr(rustfmt, rustfmt::skip)]
 
-#[cfg(feature = "amd-legacy")]
-mod amd_legacy;
+#[cfg(feature = "intel")]
+mod intel;
 #[cfg(feature = "amd-zen")]
 mod amd_zen;
 #[cfg(feature = "arm")]
 mod arm;
-#[cfg(feature = "intel")]
-mod intel;
+#[cfg(feature = "power")]
+mod power;
+#[cfg(feature = "amd-legacy")]
+mod amd_legacy;
 #[cfg(feature = "intel-legacy")]
 mod intel_legacy;
 #[cfg(feature = "other")]
 mod other;
-#[cfg(feature = "power")]
-mod power;
 #[cfg(feature = "power-legacy")]
 mod power_legacy;
 
 pub(crate) static FAMILIES: &[crate::record::CpuFamily] = &[
-    #[cfg(feature = "amd-legacy")]
-    amd_legacy::FAMILY,
+    #[cfg(feature = "intel")]
+    intel::FAMILY,
     #[cfg(feature = "amd-zen")]
     amd_zen::FAMILY,
     #[cfg(feature = "arm")]
     arm::FAMILY,
-    #[cfg(feature = "intel")]
-    intel::FAMILY,
+    #[cfg(feature = "power")]
+    power::FAMILY,
+    #[cfg(feature = "amd-legacy")]
+    amd_legacy::FAMILY,
     #[cfg(feature = "intel-legacy")]
     intel_legacy::FAMILY,
     #[cfg(feature = "other")]
     other::FAMILY,
-    #[cfg(feature = "power")]
-    power::FAMILY,
     #[cfg(feature = "power-legacy")]
     power_legacy::FAMILY,
 ];
