@@ -1,11 +1,13 @@
 //! Intel's perfmon files: events, metrics and retirement latencies.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::json::{Entry, Value, names_in, text_of};
+use super::json::{Entry, Members, Value, names_in, text_of};
 use super::reader::{Radix, Reader, count_distinct};
 use super::source::Source;
 use super::{
@@ -15,45 +17,109 @@ use super::{
 
 /// Reads a file that is one JSON object.
 pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadError> {
-    let mut body = None;
-    let is_json = Value::whole(source).members(reader, |key, value| match key.written() {
-        "Events" => body = Some((Format::IntelEvents, value)),
-        "Metrics" => body = Some((Format::IntelMetrics, value)),
-        "Data" => body = Some((Format::IntelLatency, value)),
-        _ => {}
-    });
     reader.document.architecture = Some(Architecture::Intel);
-    match body {
-        Some((Format::IntelEvents, list)) => read_events(reader, list),
-        Some((Format::IntelMetrics, list)) => read_metrics(reader, list),
-        Some((_, table)) => read_latencies(reader, table),
-        None if is_json => {
-            let reason = "the JSON object has no `Events`, `Metrics` or `Data`";
-            return Err(LoadError::Unrecognized { path: source.path.clone(), reason });
-        }
-        None if source.text.contains("\"MetricName\"") => return Ok(Format::IntelMetrics),
-        None => {}
+    let (whole, mut format) = (Value::whole(source), None);
+    if let Err(error) = whole.visit_object(Root { reader, whole, format: &mut format }) {
+        whole.report(reader, &error);
+        format.get_or_insert(Format::IntelEvents);
     }
-    Ok(body.map_or(Format::IntelEvents, |(format, _)| format))
+    let reason = "the JSON object has no `Events`, `Metrics` or `Data`";
+    format.ok_or_else(|| LoadError::Unrecognized { path: source.path.clone(), reason })
 }
 
-fn read_events(reader: &mut Reader, list: Value<'_>) {
-    let items = list.items(reader);
-    let mut names = Vec::with_capacity(items.len());
-    for item in &items {
-        let Some(entry) = item.entry(reader) else { continue };
-        let Some(name) = required(reader, *item, entry.event_name, "EventName") else { continue };
-        names.push(name.written());
-        if required(reader, *item, entry.code, "EventCode").is_none() {
-            continue;
-        }
-        if entry.unit.is_none() {
-            check_core_widths(reader, &entry);
-        }
-        json_event::read(reader, &entry, name);
+/// Reads the file's outermost object.
+struct Root<'a, 'r> {
+    reader: &'r mut Reader,
+    whole: Value<'a>,
+    format: &'r mut Option<Format>,
+}
+
+impl<'a> Visitor<'a> for Root<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
     }
-    reader.document.counts.events = Some(items.len());
-    reader.document.counts.distinct_names = count_distinct(names);
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self { reader, whole, format } = self;
+        while let Some(key) = map.next_key()? {
+            match whole.inner(key).written() {
+                "Events" => {
+                    *format = Some(Format::IntelEvents);
+                    map.next_value_seed(Events { reader, whole })?;
+                }
+                "Metrics" => {
+                    *format = Some(Format::IntelMetrics);
+                    read_metrics(reader, whole.inner(map.next_value()?));
+                }
+                "Data" => {
+                    *format = Some(Format::IntelLatency);
+                    read_latencies(reader, whole.inner(map.next_value()?));
+                }
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads each event as the parser reaches it. These are the largest files, so their text is
+/// scanned only once.
+struct Events<'a, 'r> {
+    reader: &'r mut Reader,
+    whole: Value<'a>,
+}
+
+impl<'a> DeserializeSeed<'a> for Events<'a, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Events<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut events: A) -> Result<(), A::Error> {
+        let Self { reader, whole } = self;
+        let (mut count, mut names) = (0, Vec::new());
+        loop {
+            let (mut entry, mut unknown, mut first_key) = (Entry::default(), Vec::new(), None);
+            let members = Members(|key, value| {
+                first_key.get_or_insert(whole.inner(key));
+                entry.set(whole.inner(key), whole.inner(value), &mut unknown);
+            });
+            if events.next_element_seed(members)?.is_none() {
+                break;
+            }
+            let first_key =
+                first_key.ok_or_else(|| A::Error::custom("an event cannot be empty"))?;
+            count += 1;
+            entry.review(reader, &unknown);
+            names.extend(read_event(reader, first_key, &entry));
+        }
+        reader.document.counts.events = Some(count);
+        reader.document.counts.distinct_names = count_distinct(names);
+        Ok(())
+    }
+}
+
+/// Reads one event, and gives its name even if it has errors.
+fn read_event<'a>(reader: &mut Reader, object: Value<'_>, entry: &Entry<'a>) -> Option<&'a str> {
+    let name = required(reader, object, entry.event_name, "EventName")?;
+    if required(reader, object, entry.code, "EventCode").is_some() {
+        if entry.unit.is_none() {
+            check_core_widths(reader, entry);
+        }
+        json_event::read(reader, entry, name);
+    }
+    Some(name.written())
 }
 
 /// Linux's files hold wider codes and masks, but in Intel's each is one byte of the selector.

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Location;
@@ -32,7 +32,7 @@ impl<'a> Value<'a> {
     /// A string without its quotes, or any other value, as the file spells it.
     pub(super) fn written(self) -> &'a str {
         let unquoted = self.json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        unquoted.unwrap_or(self.json).trim()
+        unquoted.unwrap_or(self.json).trim_ascii()
     }
 
     pub(super) fn text(self) -> Cow<'a, str> {
@@ -54,10 +54,16 @@ impl<'a> Value<'a> {
 
     /// A number, where "none" is 0.
     pub(super) fn number<T: TryFrom<u64> + Default>(self, reader: &mut Reader) -> Option<T> {
-        if self.is_blank() || self.written() == "0" {
-            return Some(T::default());
+        match self.written() {
+            "0" => Some(T::default()),
+            _ if self.is_blank() => Some(T::default()),
+            digits => self.item(reader, digits),
         }
-        reader.number(self.location(), Radix::Prefixed)
+    }
+
+    fn item<T: TryFrom<u64>>(self, reader: &mut Reader, digits: &str) -> Option<T> {
+        let valid = Radix::Prefixed.parse(digits).and_then(|number| number.try_into().ok());
+        valid.or_else(|| reader.number(self.source.locate(digits), Radix::Prefixed))
     }
 
     /// A list of numbers with commas between them.
@@ -65,8 +71,7 @@ impl<'a> Value<'a> {
         if self.is_blank() {
             return Some(Vec::new());
         }
-        let items = self.written().split(',').map(|item| self.source.locate(item.trim()));
-        items.map(|item| reader.number(item, Radix::Prefixed)).collect()
+        self.written().split(',').map(|digits| self.item(reader, digits.trim_ascii())).collect()
     }
 
     /// Reads the value as a `T`, or reports where that failed.
@@ -74,7 +79,7 @@ impl<'a> Value<'a> {
         serde_json::from_str(self.json).map_err(|error| self.report(reader, &error)).ok()
     }
 
-    fn report(self, reader: &mut Reader, error: &serde_json::Error) {
+    pub(super) fn report(self, reader: &mut Reader, error: &serde_json::Error) {
         let line = self.json.split('\n').nth(error.line().saturating_sub(1)).unwrap_or(self.json);
         let (line, column) = if error.is_eof() {
             (self.json.trim_end(), self.json.trim_end().len())
@@ -96,36 +101,31 @@ impl<'a> Value<'a> {
 
     /// Calls `visit` with each key and value of an object, and says whether it was one.
     pub(super) fn members(self, reader: &mut Reader, mut visit: impl FnMut(Self, Self)) -> bool {
-        let mut deserializer = serde_json::Deserializer::from_str(self.json);
         let members = Members(|key, value| visit(self.inner(key), self.inner(value)));
-        let outcome = deserializer.deserialize_map(members).and_then(|()| deserializer.end());
+        let outcome = self.visit_object(members);
         outcome.map_err(|error| self.report(reader, &error)).is_ok()
+    }
+
+    pub(super) fn visit_object<V: Visitor<'a>>(self, visitor: V) -> serde_json::Result<V::Value> {
+        let mut deserializer = serde_json::Deserializer::from_str(self.json);
+        let value = deserializer.deserialize_map(visitor)?;
+        deserializer.end().map(|()| value)
     }
 
     /// Reads an object with the keys of an event or metric.
     pub(super) fn entry(self, reader: &mut Reader) -> Option<Entry<'a>> {
-        let mut entry = Entry::default();
-        let mut unknown = Vec::new();
-        let is_object = self.members(reader, |key, value| match entry.slot(key.written()) {
-            Some(slot) => *slot = Some(value).filter(|value| value.json != "null"),
-            None if is_ignored(key.written()) => {}
-            None => unknown.push(key),
-        });
-        for key in unknown {
-            let Some(meant) = misspelt_key(key.written()) else { continue };
-            let matters = SELECTING_KEYS.contains(&meant)
-                && entry.slot(meant).is_some_and(|slot| slot.is_none());
-            entry.is_doubtful |= matters;
-            let outcome = if matters { "the event is left out" } else { "it is ignored" };
-            reader.warn(key.location(), format!("unknown key, so {outcome}; is `{meant}` meant?"));
-        }
+        let (mut entry, mut unknown) = (Entry::default(), Vec::new());
+        let is_object = self.members(reader, |key, value| entry.set(key, value, &mut unknown));
+        entry.review(reader, &unknown);
         is_object.then_some(entry)
     }
 
-    /// The brace that opens an object: the place of a key that it lacks.
+    /// The brace that opens this object, or the one that has this as its first key. It is the place
+    /// of a key that the object lacks.
     pub(super) fn opening(self) -> Location {
-        let json = self.json.trim_start();
-        self.source.locate(&json[..json.ceil_char_boundary(json.len().min(1))])
+        let through_start = &self.source.text[..self.source.locate(self.json).span().start + 1];
+        let brace = through_start.rfind('{').map_or(self.json, |at| &through_start[at..=at]);
+        self.source.locate(brace)
     }
 
     pub(super) fn size(self) -> usize {
@@ -144,7 +144,8 @@ pub(super) fn names_in(list: Option<Value<'_>>) -> Vec<String> {
     list.split(';').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
-struct Members<F>(F);
+/// Visits each key and value of an object.
+pub(super) struct Members<F>(pub(super) F);
 
 impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
     type Value = ();
@@ -158,6 +159,14 @@ impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
             (self.0)(key, value);
         }
         Ok(())
+    }
+}
+
+impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> DeserializeSeed<'a> for Members<F> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
     }
 }
 
@@ -232,6 +241,30 @@ entry! {
     parent: "ParentCategory",
     metric_threshold: "Threshold",
     threshold_metrics: "ThresholdMetrics",
+}
+
+impl<'a> Entry<'a> {
+    /// Takes one member of the object, or adds its key to `unknown`.
+    pub(super) fn set(&mut self, key: Value<'a>, value: Value<'a>, unknown: &mut Vec<Value<'a>>) {
+        let name = key.written();
+        match self.slot(name) {
+            Some(slot) => *slot = Some(value).filter(|value| value.json != "null"),
+            None if is_ignored(name) => {}
+            None => unknown.push(key),
+        }
+    }
+
+    /// Once every member is in, warns of the `unknown` keys that look misspelt.
+    pub(super) fn review(&mut self, reader: &mut Reader, unknown: &[Value<'_>]) {
+        for key in unknown {
+            let Some(meant) = misspelt_key(key.written()) else { continue };
+            let matters = SELECTING_KEYS.contains(&meant)
+                && self.slot(meant).is_some_and(|slot| slot.is_none());
+            self.is_doubtful |= matters;
+            let outcome = if matters { "the event is left out" } else { "it is ignored" };
+            reader.warn(key.location(), format!("unknown key, so {outcome}; is `{meant}` meant?"));
+        }
+    }
 }
 
 /// Keys without which an event still encodes, but counts something else.

@@ -1,7 +1,6 @@
 //! From records to the rows of an [`EventTable`]. Built-in tables and files read at run time both
 //! come this way.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pmukit_core::table::{EventTable, GroupRegisters, TableBuilder};
@@ -42,7 +41,7 @@ impl Document {
 
     /// Like [`Document::table`], with the events of one of [`Document::core_pmus`] too.
     pub fn table_for(&self, core_pmu: &str) -> EventTable {
-        let mut rows = Rows::default();
+        let mut rows = Rows::with_capacity(self.events.len());
         let applies = |event: &&EventRecord| event.core_pmu.as_ref().is_none_or(|p| p == core_pmu);
         for record in self.events.iter().filter(applies) {
             let event = event_of(record);
@@ -58,7 +57,7 @@ impl Document {
         }
 
         let mut builder = TableBuilder::new();
-        for (name, event) in rows.by_name.values() {
+        for (name, event) in &rows.events {
             builder.add(event.renamed(name));
         }
         for group in &self.groups {
@@ -106,21 +105,27 @@ fn event_of(record: &EventRecord) -> Event<'_> {
     event
 }
 
-/// Rows by their names in capitals.
-#[derive(Default)]
 struct Rows {
-    by_name: HashMap<String, (String, Event<'static>)>,
+    events: Vec<(String, Event<'static>)>,
+    /// By name in capitals.
+    positions: HashMap<String, usize>,
 }
 
 impl Rows {
+    fn with_capacity(rows: usize) -> Self {
+        Self { events: Vec::with_capacity(rows), positions: HashMap::with_capacity(rows) }
+    }
+
     fn contains(&self, name: &str) -> bool {
-        self.by_name.contains_key(&name.to_ascii_uppercase())
+        self.positions.contains_key(&name.to_ascii_uppercase())
     }
 
     fn add(&mut self, event: Event<'_>) {
-        match self.by_name.entry(event.name.to_ascii_uppercase()) {
-            Entry::Vacant(slot) => drop(slot.insert((event.name.into(), event.renamed("")))),
-            Entry::Occupied(mut slot) => merge(&mut slot.get_mut().1.selection, &event.selection),
+        let next = self.events.len();
+        let position = *self.positions.entry(event.name.to_ascii_uppercase()).or_insert(next);
+        match self.events.get_mut(position) {
+            Some((_, known)) => merge(&mut known.selection, &event.selection),
+            None => self.events.push((event.name.into(), event.renamed(""))),
         }
     }
 
@@ -206,7 +211,7 @@ pub(super) fn warn_of_hidden_events(reader: &mut Reader) {
     for event in &events {
         let key = (event.name.to_ascii_uppercase(), &event.core_pmu);
         let first: &EventRecord = first_of_name.entry(key).or_insert(event);
-        if hides(&first.selection, &event.selection) {
+        if !std::ptr::eq(first, event) && hides(&first.selection, &event.selection) {
             let message = format!("{} gives this name another meaning, which wins", first.location);
             reader.warn(event.location.clone(), message);
         }

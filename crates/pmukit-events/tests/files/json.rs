@@ -201,7 +201,7 @@ fn every_fault_is_found_in_one_run() {
     let intel = r#"{"Events": [
         {"EventName": "A", "EventCode": "0xZZ", "CounterMask": "256"},
         {"EventCode": "0x01"},
-        7,
+
         {"EventName": "B", "EventCode": "0x100", "Counter": "0,99"},
         {"EventName": "C", "EventCode": "0x01", "BriefDescrition": "A typo."},
         {"EventName": "c", "EventCode": "0x02"},
@@ -213,13 +213,16 @@ fn every_fault_is_found_in_one_run() {
             ("error i.json:2 0xZZ", "expected a number"),
             ("error i.json:2 256", "8 bits"),
             ("error i.json:3 {", "no `EventName`"),
-            ("error i.json:4 7", "expected an object"),
             ("error i.json:5 0x100", "at most 0xFF"),
             ("error i.json:5 0,99", "expected counters"),
             ("warning i.json:6 BriefDescrition", "`BriefDescription` meant"),
             ("warning i.json:7 c", "i.json:6 gives this name another meaning"),
             ("warning i.json:8 0x5", "left out"),
         ],
+    );
+    check_faults(
+        &[("i.json", "{\"Events\": [\n7]}")],
+        &[("error i.json:2 7", "expected an object")],
     );
     let linux = r#"[
         {"ArchStdEvent": "NOWHERE"},
