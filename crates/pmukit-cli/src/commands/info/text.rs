@@ -1,0 +1,81 @@
+//! An event's facts for a reader.
+
+use std::io::{self, Write};
+
+use super::event::{EventInfo, RouteInfo, SourceInfo};
+use crate::output::{Align, CAUTION, Columns, FAINT, HEADING, with_commas};
+
+pub(super) fn write(out: &mut dyn Write, info: &EventInfo<'_>) -> io::Result<()> {
+    writeln!(out, "{HEADING}{}{HEADING:#} on {} ({})", info.name, info.cpu, info.knowledge)?;
+    for source in &info.sources {
+        writeln!(out)?;
+        for paragraph in source.description.iter().chain(&source.details) {
+            writeln!(out, "  {}\n", paragraph.trim())?;
+        }
+        facts(info, source).write(out)?;
+        write_masks(out, source)?;
+    }
+    for caveat in info.unavailable.iter().chain(&info.warnings) {
+        writeln!(out, "\n{CAUTION}note{CAUTION:#}: {caveat}")?;
+    }
+    Ok(())
+}
+
+fn facts(info: &EventInfo<'_>, source: &SourceInfo<'_>) -> Columns {
+    let mut columns = Columns::new([Align::Left, Align::Left]).indented(2);
+    let mut fact = |label: &str, value: Option<String>| {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            columns.row([format!("{FAINT}{label}{FAINT:#}"), value]);
+        }
+    };
+    fact("PMU", Some(source.pmu.into()));
+    fact("Table entry", source.event.filter(|name| *name != info.name).map(String::from));
+    for (n, route) in source.routes.iter().enumerate() {
+        fact(if n == 0 { "Encoding" } else { "  or" }, Some(route_text(route)));
+    }
+    fact("Without SMT", source.counters_without_smt.map(|set| format!("counters {set}")));
+    fact("Settings", Some(source.settings.join(", ")));
+    let perf = source.perf.as_ref().map(|perf| match perf.config1.0 {
+        0 => format!("type {}, config {:#x}", perf.kind, perf.config.0),
+        config1 => format!("type {}, config {:#x}, config1 {config1:#x}", perf.kind, perf.config.0),
+    });
+    fact("perf_event", perf);
+    fact("Unit", info.unit.as_ref().zip(info.scale).map(|(unit, n)| format!("{n:e} {unit}")));
+    fact("Properties", Some(source.properties.join(", ")));
+    fact("Least period", source.minimum_period.map(|period| with_commas(period.into())));
+    fact("Usual period", source.default_period.map(|period| with_commas(period.into())));
+    let groups: Vec<String> = source.groups.iter().map(u32::to_string).collect();
+    fact("Groups", Some(groups.join(", ")));
+    columns
+}
+
+fn route_text(route: &RouteInfo) -> String {
+    let mut parts = vec![format!("event {:#x}", route.code.0)];
+    parts.extend((route.unit_mask.0 != 0).then(|| format!("unit mask {:#x}", route.unit_mask.0)));
+    parts.extend(route.register.iter().map(|register| format!("through {register}")));
+    let counters = route.counters | route.fixed_counters;
+    parts.push(match counters.iter().collect::<Vec<_>>()[..] {
+        [] => "on no counter".into(),
+        [only] => format!("on {only}"),
+        _ => format!("on counters {counters}"),
+    });
+    parts.join(", ")
+}
+
+fn write_masks(out: &mut dyn Write, source: &SourceInfo<'_>) -> io::Result<()> {
+    if source.masks.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\n  {HEADING}Masks{HEADING:#}")?;
+    let mut columns = Columns::new([Align::Left; 5]).indented(4);
+    for mask in &source.masks {
+        columns.row([
+            mask.name.into(),
+            mask.unit_mask.map(|bits| format!("{:#04x}", bits.0)).unwrap_or_default(),
+            mask.settings.join(","),
+            format!("{FAINT}{}{FAINT:#}", mask.properties.join(", ")),
+            mask.description.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "),
+        ]);
+    }
+    columns.write(out)
+}
