@@ -12,6 +12,8 @@
 
 mod descriptions;
 mod fit;
+#[cfg(test)]
+mod tests;
 mod upstream;
 
 use std::env;

@@ -1,0 +1,128 @@
+//! Descriptions applied to targets. The environment's part is tested through the command line.
+
+use std::fs;
+
+use pmukit_core::Route;
+
+use super::*;
+
+const ZERO: &str = "name:zero type:mandatory default:0x0\n\t0x0 None\n";
+const INTEL: &str = r#"{"Events": [{"EventName": "MINE", "EventCode": "0x42", "Counter": "0,2",
+    "CounterHTOff": "0,2,4", "BriefDescription": "My event."}]}"#;
+const HYBRID: &str = r#"[{"EventName": "MINE", "EventCode": "0x42", "Unit": "cpu_atom"},
+    {"EventName": "MINE", "EventCode": "0x43", "Unit": "cpu_core"}]"#;
+const OPROFILE: &str = "event:0x42 counters:0 um:zero minimum:1 name:MINE : Mine\n";
+const MAPPINGS: &str = "event:0x42 mmcr0:0x0 mmcr1:0x1 mmcra:0x0\n";
+
+/// Loads the first of `files`, for the CPU `cpu` or alone.
+fn target(cpu: Option<&str>, files: &[(&str, &str)]) -> Result<Target, TableError> {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        let path = root.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let path = root.path().join(files[0].0);
+    match cpu {
+        Some(cpu) => Target::named(cpu).unwrap().with_file(path),
+        None => Target::from_file(path),
+    }
+}
+
+fn route(core: &Core, name: &str) -> Option<Route> {
+    Some(core.table.get(core.table.find(name)?)?.selection.routes[0])
+}
+
+#[test]
+fn a_file_alone_has_the_counters_that_it_names() {
+    let likwid = "EVENT_A 0x1 PMC\nUMASK_A 0x0\nEVENT_B 0x2 PMC2\nUMASK_B 0x0\nEVENT_C 0x0 FIXC1\nUMASK_C 0x0\n";
+    for (text, expected) in [(INTEL, "0,2"), (likwid, "0-2, fixed 1"), (HYBRID, "0-31")] {
+        let alone = target(None, &[("table", text)]).unwrap();
+        assert_eq!(alone.cores()[0].pmu.counters.to_string(), expected);
+    }
+    let pmu = target(None, &[("table", INTEL)]).unwrap().cores()[0].pmu.clone();
+    assert_eq!(pmu.counters_without_smt.unwrap().to_string(), "0,2,4");
+}
+
+#[test]
+fn each_core_gets_the_events_that_are_its_own() {
+    for (cpu, file, text, expected) in [
+        (Some("skylake"), "any.json", INTEL, &[Some(0x42)][..]),
+        (Some("alderlake"), "alderlake_gracemont_core.json", INTEL, &[None, Some(0x42)]),
+        (Some("alderlake"), "nextlake_newcove_core.json", INTEL, &[Some(0x42), None]),
+        (Some("alderlake"), "mine_cpu_atom.json", INTEL, &[None, Some(0x42)]),
+        (Some("arrowlake"), "arrowlake_skymont_core.json", INTEL, &[None, Some(0x42)]),
+        (Some("alderlake"), "both.json", HYBRID, &[Some(0x43), Some(0x42)]),
+        (Some("adl_grt"), "both.json", HYBRID, &[Some(0x42)]),
+        (None, "both.json", HYBRID, &[Some(0x43), Some(0x42)]),
+    ] {
+        let target = target(cpu, &[(file, text)]).unwrap();
+        let codes = target.cores().iter().map(|core| Some(route(core, "mine")?.code));
+        assert_eq!(codes.take(2).collect::<Vec<_>>(), expected, "{cpu:?} {file}");
+        assert_eq!(target.knowledge(), Knowledge::File);
+    }
+}
+
+#[test]
+fn a_table_that_would_count_something_else_is_refused() {
+    let oprofile = |folder: &str, mappings: bool| {
+        let files = [("events", OPROFILE), ("unit_masks", ZERO), ("event_mappings", MAPPINGS)];
+        let files = files.into_iter().take(if mappings { 3 } else { 2 });
+        files.map(|(name, text)| (format!("{folder}/{name}"), text)).collect::<Vec<_>>()
+    };
+    let one = |name: &str, text| vec![(name.to_owned(), text)];
+    let plain = r#"[{"EventName": "e", "EventCode": "0x1"}]"#;
+    for (cpu, files, words) in [
+        ("zen3", one("a.json", INTEL), "describes Intel x86"),
+        ("neoverse-n1", one("a.json", INTEL), "describes Intel x86"),
+        ("mips/r10000", one("a.json", INTEL), "describes Intel x86"),
+        ("skylake", one("arch/arm64/cpu/a.json", plain), "describes Arm"),
+        ("skylake", one("arch/x86/amdzen9/a.json", plain), "describes AMD"),
+        ("skylake", one("a.json", HYBRID), "describes a hybrid"),
+        ("alderlake", one("a.json", INTEL), "one of cpu_core, cpu_atom in its name"),
+        ("p4", one("a.json", plain), "no ESCRs"),
+        ("core2", oprofile("i386/p4", false), "describes the Pentium 4"),
+        ("power9", oprofile("cpu", true), "describes POWER groups"),
+        ("power5", oprofile("cpu", false), "describes no POWER groups"),
+        ("power5", oprofile("ppc64/power6", true), "another POWER processor"),
+        ("power9", one("power8/a.json", plain), "another POWER processor"),
+        (
+            "skylake",
+            one("a.json", r#"[{"EventName": "e", "EventCode": "x"}]"#),
+            "a.json:1: expected",
+        ),
+        ("skylake", one("mapfile.csv", "A,v1,a,core\n"), "no events or metrics"),
+    ] {
+        let files: Vec<_> = files.iter().map(|(path, text)| (&**path, *text)).collect();
+        let message = target(Some(cpu), &files).unwrap_err().to_string();
+        assert!(message.contains(words), "{cpu}: {message}");
+    }
+}
+
+#[test]
+fn a_file_of_metrics_leaves_the_events_alone() {
+    let metrics = r#"[{"MetricName": "m", "MetricExpr": "1"}]"#;
+    let zen = target(Some("zen3"), &[("m.json", metrics)]).unwrap();
+    assert!(route(&zen.cores()[0], "ex_ret_instr").is_some());
+    assert_eq!((zen.knowledge(), zen.file().unwrap().metrics().len()), (Knowledge::Model, 1));
+}
+
+#[test]
+fn oprofiles_pentium_4_indices_never_reach_a_register() {
+    let events = "event:0x01 counters:3,7 um:taken minimum:1 name:BRANCH_RETIRED :\n\
+                  event:0x02 counters:3,7 um:taken minimum:1 name:UNHEARD_OF :\n";
+    let masks = "name:taken type:bitmask default:0x0c\n\t0x04 a\n\t0x08 b\n";
+    let p4 =
+        target(Some("p4"), &[("i386/p4/events", events), ("i386/p4/unit_masks", masks)]).unwrap();
+    // The SDM gives branch_retired event select 6, on MSR_CRU_ESCR2.
+    let branches = route(&p4.cores()[0], "branch_retired").unwrap();
+    assert_eq!((branches.code, branches.unit_mask, branches.register.unwrap().0), (6, 0x0c, 0x3cc));
+    assert_eq!(route(&p4.cores()[0], "unheard_of"), None);
+}
+
+#[test]
+fn a_loaded_file_describes_its_own_events() {
+    let skylake = target(Some("skylake"), &[("a.json", INTEL)]).unwrap();
+    let descriptions = skylake.descriptions().unwrap();
+    assert_eq!(descriptions.get(&skylake.cores()[0], "mine").unwrap().summary, "My event.");
+}
