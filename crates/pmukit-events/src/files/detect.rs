@@ -57,9 +57,20 @@ fn read_file(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadEr
             return oprofile::read(reader, source, name);
         }
         _ if text.is_empty() => "it is empty",
+        _ if source.lines().take(TELLING_LINES).any(|line| line.starts_with(['[', '{'])) => {
+            "if it is JSON, remove what comes before the first bracket"
+        }
+        _ if source.lines().take(TELLING_LINES).any(lacks_commas) => {
+            "its fields must be separated by commas"
+        }
         _ => "it is in none of Intel's, Linux's, OProfile's, PAPI's or LIKWID's formats",
     };
     Err(LoadError::Unrecognized { path: source.path.clone(), reason })
+}
+
+/// Whether a spreadsheet has saved a line of presets with another separator.
+fn lacks_commas(line: &str) -> bool {
+    papi_presets::recognizes(&line.replace([';', '\t'], ","))
 }
 
 /// PAPI's POWER files start with `{` too, but never with `{"`.

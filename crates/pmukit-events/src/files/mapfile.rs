@@ -85,7 +85,9 @@ pub(super) fn recognizes(line: &str) -> bool {
 }
 
 fn is_heading(line: &str) -> bool {
-    line.trim_start_matches('"').starts_with("Family-model")
+    const FIRST_COLUMN: &str = "Family-model";
+    let start = line.trim_start_matches('"').get(..FIRST_COLUMN.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(FIRST_COLUMN))
 }
 
 pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadError> {
@@ -96,7 +98,10 @@ pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, 
             continue;
         }
         let [pattern, version, path, kind, ref hybrid @ ..] = fields[..] else {
-            reader.error(source.locate(line), "expected a pattern, a version, a path and a kind");
+            reader.error(
+                source.locate(line),
+                "expected a pattern, version, path and kind, with commas between",
+            );
             continue;
         };
         reader.spend(&source.path, MAX_COMPILED_PATTERN)?;

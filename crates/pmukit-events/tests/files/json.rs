@@ -247,7 +247,10 @@ fn every_fault_is_found_in_one_run() {
     check_faults(&[("t.json", "{\"Events\": [\n{\n")], &[("error t.json:2 {", "EOF")]);
     check_faults(
         &[("mapfile.csv", "A(,v1,a,core\nB,v1\n")],
-        &[("error mapfile.csv:1 A(", "regular expression"), ("error mapfile.csv:2 B,v1", "a path")],
+        &[
+            ("error mapfile.csv:1 A(", "regular expression"),
+            ("error mapfile.csv:2 B,v1", "with commas"),
+        ],
     );
     assert!(try_load(&[("package.json", r#"{"name": "x"}"#)]).is_err());
 }

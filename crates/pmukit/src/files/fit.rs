@@ -66,8 +66,8 @@ fn groups_of(pmu: &Pmu) -> Option<bool> {
 /// on a processor without them.
 fn is_other_generation(document: &Document, pmu: &Pmu) -> bool {
     let named_family = || {
-        let folder = document.events().first()?.location.path().canonicalize().ok()?;
-        let name = folder.parent()?.file_name()?.to_str()?;
+        let path = document.path().canonicalize().ok()?;
+        let name = path.ancestors().find(|path| path.is_dir())?.file_name()?.to_str()?;
         let cpu = by_name(name).or_else(|| by_name(&format!("ppc64/{name}")))?;
         Some(cpu.cores().next()?.0.family)
     };

@@ -126,3 +126,13 @@ fn a_loaded_file_describes_its_own_events() {
     let descriptions = skylake.descriptions().unwrap();
     assert_eq!(descriptions.get(&skylake.cores()[0], "mine").unwrap().summary, "My event.");
 }
+
+#[test]
+fn an_included_folder_does_not_decide_the_power_generation() {
+    let files = [
+        ("ppc64/power9/events", "include:ppc64/power8\n"),
+        ("ppc64/power9/unit_masks", ZERO),
+        ("ppc64/power8/events", OPROFILE),
+    ];
+    assert!(route(&target(Some("power9"), &files).unwrap().cores()[0], "mine").is_some());
+}
