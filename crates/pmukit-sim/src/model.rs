@@ -2,7 +2,8 @@
 
 use pmukit_core::CpuNumber;
 
-/// A processor to simulate. All its CPUs are in one package.
+/// A processor to simulate. Its CPUs are in one package, except that Intel's up to
+/// Core 2 have a package for each core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Model {
@@ -137,6 +138,7 @@ impl Model {
             (EXTENDED, ..) => [highest_extended, 0, 0, 0],
             (0x8000_0001, _, Design::Zen { .. }) => [signature, 0, 1 << 23, 0],
             (0x8000_0007, _, Design::Zen { .. }) => [0, 0, 0, 1 << 14],
+            (0x8000_0008, ..) if self.is_amd() => [0, 0, 8 << 12, 0],
             (0x8000_0022, ..) => [1, 6, 0, 0],
             _ => [0; 4],
         }

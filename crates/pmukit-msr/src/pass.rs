@@ -1,0 +1,163 @@
+//! A register program, with the bits that each of its counts depends on.
+
+use std::convert::Infallible;
+
+use pmukit_core::{
+    Cause, CounterRead, CounterSet, Failure, Program, RegisterAddress, RegisterRole, RegisterWrite,
+};
+
+use crate::journal::{CpuRecord, SavedControl, SavedCount, Written};
+use crate::processor::Processor;
+use crate::registers::{BitSet, Snapshot};
+
+/// Events that are on the counters together.
+#[derive(Clone, Debug)]
+pub(crate) struct Pass {
+    pub(crate) program: Program,
+    /// One for each of the program's reads.
+    pub(crate) seats: Vec<Seat>,
+    pub(crate) counters: CounterSet,
+    /// The control bits that the program writes.
+    pub(crate) owned: BitSet,
+    /// Their values after the start writes, and after the stop writes.
+    pub(crate) running: BitSet,
+    pub(crate) stopped: BitSet,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Seat {
+    /// The position of its event, and of the source within that.
+    pub(crate) origin: (usize, usize),
+    pub(crate) read: CounterRead,
+    /// If any of these changes, the count is disturbed.
+    pub(crate) watched: BitSet,
+}
+
+fn controls(writes: &[RegisterWrite]) -> impl Iterator<Item = &RegisterWrite> {
+    writes.iter().filter(|write| write.role == RegisterRole::Control)
+}
+
+fn apply(mut image: BitSet, writes: &[RegisterWrite]) -> BitSet {
+    for write in controls(writes) {
+        let address = write.register.address();
+        image.set(address, write.merged_into(image.of(address)));
+    }
+    image
+}
+
+impl Pass {
+    pub(crate) fn new(
+        processor: &Processor,
+        program: Program,
+        origins: impl IntoIterator<Item = (usize, usize)>,
+    ) -> Result<Self, Failure> {
+        let writes = || controls(&program.start).chain(controls(&program.stop));
+        let owned: BitSet = writes().map(|write| (write.register.address(), write.owned)).collect();
+        let running = apply(BitSet::default(), &program.start);
+        let stopped = apply(running.clone(), &program.stop);
+        let seat = |(read, origin): (&CounterRead, _)| Seat {
+            origin,
+            // A bad index would be a SIGSEGV, so only the encoder's own is used.
+            read: CounterRead { rdpmc: None, ..*read },
+            watched: BitSet::default(),
+        };
+        let mut seats: Vec<_> = program.reads.iter().zip(origins).map(seat).collect();
+
+        let mut counters = CounterSet::EMPTY;
+        let mut attributed = BitSet::default();
+        if let Some(pmu) = &processor.pmu {
+            for counter in pmu.counters.iter() {
+                let (selector, mask) = pmu.selector(counter);
+                if owned.of(selector) & mask == 0 {
+                    continue;
+                }
+                counters = counters.with(counter);
+                let inspect = |image: &BitSet| {
+                    let Ok(state) =
+                        pmu.encoder.inspect(counter, |at| Ok::<_, Infallible>(image.of(at)));
+                    state
+                };
+                let alone = |write: &RegisterWrite| apply(BitSet::default(), &[*write]);
+                let mut selections = writes().filter(|write| write.register.address() == selector);
+                if selections.any(|write| inspect(&alone(write)).interrupts) {
+                    let message = format!("the program sets the interrupt bit of {counter}");
+                    return Err(Failure::new(Cause::Invalid, message)
+                        .with_remedy("clear it: the kernel has no handler for that interrupt"));
+                }
+                let read = pmu.encoder.counter_read(counter);
+                let is_here =
+                    |seat: &&mut Seat| seat.read.register.address() == read.register.address();
+                for seat in seats.iter_mut().filter(is_here) {
+                    seat.read.rdpmc = read.rdpmc;
+                    // A Pentium 4's events tag one another's micro-operations, so all depend on all.
+                    if !processor.is_netburst() {
+                        seat.watched = pmu.dependencies(counter, &inspect(&running));
+                        attributed.extend(seat.watched.iter());
+                    }
+                }
+            }
+        }
+        for seat in &mut seats {
+            let watches = |address| match seat.watched == BitSet::default() {
+                true => u64::MAX,
+                false => seat.watched.of(address) | !attributed.of(address),
+            };
+            let watched = |(at, bits)| (at, bits & watches(at) & processor.steady_bits(at));
+            seat.watched = owned.iter().map(watched).collect();
+        }
+        Ok(Self { program, seats, counters, owned, running, stopped })
+    }
+
+    /// The events that need the register at `address`.
+    pub(crate) fn events_using(&self, address: RegisterAddress) -> Vec<usize> {
+        let uses =
+            |seat: &&Seat| seat.watched.of(address) != 0 || seat.read.register.address() == address;
+        let users: Vec<_> = self.seats.iter().filter(uses).map(|seat| seat.origin.0).collect();
+        if users.is_empty() { self.seats.iter().map(|seat| seat.origin.0).collect() } else { users }
+    }
+
+    pub(crate) fn writes(&self) -> impl Iterator<Item = &RegisterWrite> {
+        self.program.start.iter().chain(&self.program.stop)
+    }
+}
+
+impl CpuRecord {
+    /// Notes what `passes` will write, and what those registers hold now.
+    pub(crate) fn save(
+        processor: &Processor,
+        passes: &[Pass],
+        snapshot: &mut Snapshot<'_>,
+    ) -> Result<Self, Failure> {
+        let mut record = Self {
+            cpu: processor.cpu,
+            bank: processor.bank(),
+            counters: passes.iter().fold(CounterSet::EMPTY, |all, pass| all | pass.counters),
+            controls: Vec::new(),
+            counts: Vec::new(),
+        };
+        let owned: BitSet = passes.iter().flat_map(|pass| pass.owned.iter()).collect();
+        for (address, mask) in owned.iter() {
+            let before = snapshot.get(address)? & mask;
+            let mut written = Vec::new();
+            // A write of some bits keeps what came before it, so each pass follows itself and the
+            // one before.
+            let mut value = before;
+            for pass in passes.iter().chain(passes) {
+                let writes = pass.writes().chain(pass.writes());
+                for write in writes.filter(|write| write.register.address() == address) {
+                    value = write.merged_into(value);
+                    written.extend((!written.contains(&Written(value))).then_some(Written(value)));
+                }
+            }
+            record.controls.push(SavedControl { address, mask, before, written });
+        }
+        let writes = passes.iter().flat_map(Pass::writes);
+        for write in writes.filter(|write| write.role == RegisterRole::Count) {
+            let address = write.register.address();
+            if record.counts.iter().all(|saved| saved.address != address) {
+                record.counts.push(SavedCount { address, before: snapshot.get(address)? });
+            }
+        }
+        Ok(record)
+    }
+}
