@@ -4,7 +4,12 @@ use std::env;
 use std::process::Command;
 
 /// Each product, and the compiler's arguments for it.
-const FIXTURES: &[(&str, &[&str])] = &[("libpmc.so", &["-shared", "-fPIC", "fixtures/libpmc.c"])];
+const FIXTURES: &[(&str, &[&str])] = &[
+    ("libpmc.so", &["-shared", "-fPIC", "fixtures/libpmc.c"]),
+    ("libquarter.so", &["-g", "-shared", "-fPIC", "fixtures/quarter.c"]),
+    ("split", &["-g", "-fPIE", "-pie", "fixtures/split.c", "-pthread", "-ldl"]),
+    ("split-fixed", &["-g", "-gz", "-fno-PIE", "-no-pie", "fixtures/split.c", "-pthread", "-ldl"]),
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=fixtures");

@@ -110,7 +110,9 @@ impl<'a> Opening<'a> {
             }
         }
         for &(position, event, rate) in &self.order.events {
-            self.open_event(position, event, rate).map_err(|failure| named(event, &failure))?;
+            self.open_event(position, event, rate).map_err(|failure| {
+                failure.in_context(format_args!("cannot sample {}", event.name))
+            })?;
         }
         Ok(())
     }
@@ -304,12 +306,6 @@ fn check(event: &ResolvedEvent, rate: Rate) -> Result<(), Failure> {
         ),
         _ => Ok(()),
     }
-}
-
-fn named(event: &ResolvedEvent, failure: &Failure) -> Failure {
-    let message = format!("cannot sample {}: {}", event.name, failure.message());
-    let named = Failure::new(failure.cause(), message).with_errno(failure.errno());
-    failure.remedy().into_iter().fold(named, Failure::with_remedy)
 }
 
 fn out_of_locked_memory(rings: usize, error: &io::Error) -> Failure {

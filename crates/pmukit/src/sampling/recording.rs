@@ -1,0 +1,183 @@
+//! Joins perf_event's recorder to the collector of profiles.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pmukit_core::{Cause, PerfEncoding, PerfType, ResolvedEvent, Scope, SourceKind};
+use pmukit_perf::sampling::{Rate, Record, RecordOptions, Recorder};
+use pmukit_profile::{Collector, Mapping, Profile};
+
+use crate::resolve::Syntax;
+use crate::{Error, Target};
+
+const TIMER: &str = "cpu-clock";
+
+/// A profile in the making, through perf_event. It begins stopped.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use pmukit::sampling::profile::Grouping;
+/// use pmukit::sampling::{RecordOptions, Recording};
+/// use pmukit::{Children, ProcessId, Scope};
+///
+/// let scope = Scope::Processes(vec![ProcessId(4242)], Children::Included);
+/// let host = pmukit::Target::host();
+/// let mut recording = Recording::of_default_event(&host, &scope, &RecordOptions::default())?;
+/// recording.start()?;
+/// while recording.follow(Duration::from_millis(100))? {}
+/// for row in recording.finish()?.rows(0, Grouping::Symbol) {
+///     println!("{:6} {}", row.own.samples, row.name);
+/// }
+/// # Ok::<(), pmukit::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Recording {
+    recorder: Recorder,
+    collector: Collector,
+    events: Vec<ResolvedEvent>,
+    notes: Vec<String>,
+    timer_stands_in: bool,
+}
+
+impl Recording {
+    /// Opens `events`, from [`Target::resolve`]. One that cannot be sampled refuses them all.
+    pub fn new(
+        events: &[ResolvedEvent],
+        scope: &Scope,
+        options: &RecordOptions,
+    ) -> Result<Self, Error> {
+        let recorder = Recorder::open(events, scope, options)?;
+        let mut collector =
+            Collector::new(events.iter().map(|event| (&*event.name, unit_of(event))));
+        let named = |event: &ResolvedEvent| {
+            event.warnings.iter().map(|it| format!("{}: {it}", event.name)).collect::<Vec<_>>()
+        };
+        let notes: Vec<String> =
+            events.iter().flat_map(named).chain(recorder.notes().iter().cloned()).collect();
+        notes.iter().for_each(|note| collector.warn(note));
+        Ok(Self { recorder, collector, events: events.to_vec(), notes, timer_stands_in: false })
+    }
+
+    /// Opens the CPU's default event, which counts cycles, or the timer where no counter can
+    /// interrupt.
+    pub fn of_default_event(
+        target: &Target,
+        scope: &Scope,
+        options: &RecordOptions,
+    ) -> Result<Self, Error> {
+        for events in
+            [table_default(target), target.resolve("cycles", Syntax::Perf).ok()].iter().flatten()
+        {
+            let opened = Self::new(events, scope, options);
+            let cause =
+                opened.as_ref().err().and_then(Error::failure).map(|failure| failure.cause());
+            if !matches!(cause, Some(Cause::NoPmu | Cause::NoSuchEvent)) {
+                return opened;
+            }
+        }
+        let timer = Self::new(&target.resolve(TIMER, Syntax::Perf)?, scope, options)?;
+        Ok(Self { timer_stands_in: true, ..timer })
+    }
+
+    /// Each event, and the rate at which it is sampled.
+    pub fn events(&self) -> impl Iterator<Item = (&ResolvedEvent, Rate)> {
+        self.events.iter().zip(self.recorder.rates().iter().copied())
+    }
+
+    /// Whether [`Recording::of_default_event`] had to take the timer.
+    pub fn timer_stands_in(&self) -> bool {
+        self.timer_stands_in
+    }
+
+    /// What a person should know, such as that only user code is sampled. The profile keeps these
+    /// among its warnings.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Looks for separate debug files in `folder/.build-id` too, before `/usr/lib/debug`.
+    pub fn add_debug_folder(&mut self, folder: impl Into<PathBuf>) {
+        self.collector.add_debug_folder(folder);
+    }
+
+    /// Starts sampling. A command is sampled from its `exec`: let it go after this.
+    pub fn start(&mut self) -> Result<(), Error> {
+        self.recorder.start()?;
+        self.collect();
+        Ok(())
+    }
+
+    /// Waits until a buffer is half full, a signal arrives or `timeout` has passed, and collects
+    /// what is there. Returns false once every sampled thread has ended. Samples are lost if this
+    /// is not called before a buffer fills.
+    pub fn follow(&mut self, timeout: Duration) -> Result<bool, Error> {
+        let running = self.recorder.wait(timeout)?;
+        self.collect();
+        Ok(running)
+    }
+
+    /// Stops sampling, and resolves the symbols.
+    pub fn finish(mut self) -> Result<Profile, Error> {
+        self.recorder.stop()?;
+        self.collect();
+        self.collector.add_loss(self.recorder.loss());
+        if self.recorder.lost_track() {
+            self.collector
+                .warn("news of some mappings or processes was lost, so samples may be misplaced");
+        }
+        Ok(self.collector.finish())
+    }
+
+    fn collect(&mut self) {
+        let collector = &mut self.collector;
+        self.recorder.drain(|record| match record {
+            Record::Sample { sample, period, kernel_frames } => {
+                collector.sample(&sample, period, kernel_frames)
+            }
+            Record::Mapping { process, addresses, file_offset, inode, path, time_ns } => {
+                let mut mapping = Mapping::new(addresses, file_offset, path_from(path));
+                (mapping.inode, mapping.mapped_at) = (inode, Recorder::time_of_day(time_ns));
+                collector.map(process, &mapping);
+            }
+            Record::Name { thread: (process, thread), name, exec } => {
+                if exec {
+                    collector.exec(process);
+                }
+                collector.name_thread(process, thread, &String::from_utf8_lossy(name));
+            }
+            Record::Fork { parent, child } => collector.fork(parent, child),
+            Record::Exit((process, thread)) => collector.exit(process, thread),
+            _ => {}
+        });
+    }
+}
+
+/// Its period is left out: those in the tables were chosen for far slower CPUs.
+fn table_default(target: &Target) -> Option<Vec<ResolvedEvent>> {
+    let default = target.cpu().filter(|_| target.cores().len() == 1)?.default_event()?;
+    let string = format!("{}:{}:{:#x}", default.name, default.period, default.unit_mask);
+    let mut event = target.resolve(&string, Syntax::Operf).ok()?.pop()?;
+    (event.name, event.period, event.privilege) = (default.name.into(), None, None);
+    event
+        .sources
+        .iter()
+        .all(|source| matches!(source.kind, SourceKind::Core(_)))
+        .then(|| vec![event])
+}
+
+fn unit_of(event: &ResolvedEvent) -> &'static str {
+    let clocks = [0, 1].map(|config| Some(PerfEncoding::new(PerfType::SOFTWARE, config)));
+    if event.sources.iter().any(|source| clocks.contains(&source.perf)) {
+        "nanoseconds"
+    } else {
+        "count"
+    }
+}
+
+fn path_from(bytes: &[u8]) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
