@@ -8,9 +8,9 @@ use super::source::{Row, Source, group_number};
 
 pub(crate) struct Correction {
     pub(crate) source: String,
-    /// Event names, which may end in `*`, `code:FIRST..LAST` or `group:N`, between commas.
+    /// Event names, `code:FIRST..LAST` or `group:N`, between commas.
     subjects: String,
-    /// New facts, `clear-extra=BITS` or `drop`.
+    /// New facts, or `drop`.
     changes: Vec<String>,
 }
 
@@ -55,24 +55,18 @@ impl Correction {
             return Ok(());
         }
         let codes = subject.strip_prefix("code:").map(|codes| range(codes, number)).transpose()?;
-        let is_subject = |row: &Row| match (codes, subject.strip_suffix('*')) {
-            (Some((first, last)), _) => {
+        let is_subject = |row: &Row| match codes {
+            Some((first, last)) => {
                 row.facts.selection.routes.iter().any(|route| (first..=last).contains(&route.code))
             }
-            (_, Some(start)) => row.name.starts_with(start),
-            _ => [&row.name, row.event_name()].iter().any(|n| n.eq_ignore_ascii_case(subject)),
+            None => [&row.name, row.event_name()].iter().any(|n| n.eq_ignore_ascii_case(subject)),
         };
         if self.changes == ["drop"] {
             source.retain(|row| !is_subject(row));
             return Ok(());
         }
         for row in source.rows_mut().filter(|row| is_subject(row)) {
-            for word in &self.changes {
-                match (word.strip_prefix("clear-extra="), &mut row.facts.selection.extra) {
-                    (Some(bits), Some(extra)) => *extra &= !number::<u64>(bits)?,
-                    _ => fields::set(&mut row.facts, word)?,
-                }
-            }
+            self.changes.iter().try_for_each(|word| fields::set(&mut row.facts, word))?;
         }
         Ok(())
     }

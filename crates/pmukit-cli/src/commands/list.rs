@@ -10,8 +10,11 @@ use pmukit_core::{Event, EventFlags};
 use serde::Serialize;
 
 use crate::args::TargetArgs;
-use crate::output::{self, Align, Columns, FAINT, HEADING};
+use crate::output::{self, FAINT, HEADING};
 use crate::problem::{Exit, Outcome, Problem};
+
+/// A few offcore names are twice as long, and would push every description off the screen.
+const WIDEST_ALIGNED_NAME: usize = 48;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -195,9 +198,12 @@ fn write_text(
     }
     for section in sections {
         writeln!(out, "\n{HEADING}{}{HEADING:#}", section.title)?;
-        let mut columns = Columns::new([Align::Left, Align::Left]).indented(2);
-        section.entries.iter().for_each(|entry| columns.row([entry.name.clone(), remarks(entry)]));
-        columns.write(out)?;
+        let lengths = section.entries.iter().map(|entry| entry.name.len());
+        let width = lengths.filter(|&length| length <= WIDEST_ALIGNED_NAME).max().unwrap_or(0);
+        for entry in &section.entries {
+            let line = format!("  {:width$}  {}", entry.name, remarks(entry));
+            writeln!(out, "{}", line.trim_end())?;
+        }
     }
     if hidden > 0 {
         writeln!(out, "\n{FAINT}--all adds {hidden} names that other tools use.{FAINT:#}")?;

@@ -139,6 +139,11 @@ impl<'a> EventInfo<'a> {
                 Some((id, row)) => {
                     let mut request = Request::from(row.selection);
                     request.event = Some(id);
+                    if row.flags.contains(EventFlags::NEEDS_MASK) {
+                        // The row may hold another dialect's default, which this one refuses.
+                        request.selection.routes.iter_mut().for_each(|route| route.unit_mask = 0);
+                        request.selection.filter = Default::default();
+                    }
                     info.add_request(core, &request, descriptions);
                 }
                 None => {
@@ -187,6 +192,7 @@ impl<'a> SourceInfo<'a> {
             description: descriptions.get(core, row.name).map(|text| text.summary),
         };
         self.masks = core.table.masks(event).map(|(_, row)| mask(row)).collect();
+        self.masks.sort_by_key(|mask| mask.name.starts_with("0x"));
     }
 }
 

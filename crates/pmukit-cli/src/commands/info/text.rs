@@ -9,7 +9,9 @@ pub(super) fn write(out: &mut dyn Write, info: &EventInfo<'_>) -> io::Result<()>
     writeln!(out, "{HEADING}{}{HEADING:#} on {} ({})", info.name, info.cpu, info.knowledge)?;
     for source in &info.sources {
         writeln!(out)?;
-        for paragraph in source.description.iter().chain(&source.details) {
+        let is_repeated = |summary: &&str| source.details.is_some_and(|d| d.starts_with(summary));
+        let summary = source.description.filter(|summary| !is_repeated(summary));
+        for paragraph in summary.iter().chain(&source.details) {
             writeln!(out, "  {}\n", paragraph.trim())?;
         }
         facts(info, source).write(out)?;
@@ -73,7 +75,7 @@ fn write_masks(out: &mut dyn Write, source: &SourceInfo<'_>) -> io::Result<()> {
             mask.name.into(),
             mask.unit_mask.map(|bits| format!("{:#04x}", bits.0)).unwrap_or_default(),
             mask.settings.join(","),
-            format!("{FAINT}{}{FAINT:#}", mask.properties.join(", ")),
+            mask.properties.join(", "),
             mask.description.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "),
         ]);
     }
