@@ -38,6 +38,22 @@ pub(super) fn is_offcore(route: &Route) -> bool {
     uses(route, OFFCORE)
 }
 
+pub(super) fn has_masks_in_extra(route: &Route) -> bool {
+    uses(route, OFFCORE) || uses(route, FRONTEND)
+}
+
+pub(super) fn has_extra(route: &Route) -> bool {
+    has_masks_in_extra(route) || uses(route, LOAD_LATENCY)
+}
+
+/// Leaves an offcore event only its response register number `number`, if it has that one.
+pub(super) fn keep_response_register(selection: &mut Selection, number: usize) {
+    let wanted = OFFCORE.get(number).copied();
+    if let Some(&route) = selection.routes.iter().find(|route| route.register == wanted) {
+        selection.routes = route.into();
+    }
+}
+
 /// The keys for threshold and invert, which the Pentium 4 calls by other names.
 fn comparison_keys(family: Family) -> (Key, Key) {
     match family {

@@ -105,6 +105,9 @@ impl<'r, 'a> Masks<'r, 'a> {
         request: &mut Request,
     ) -> Result<(), EventError> {
         let (id, row) = match (&self.rows[..self.count], self.number) {
+            ([], None) if self.is_oprofile() && self.oprofile_default().is_some() => {
+                self.oprofile_default().ok_or_else(|| self.unknown_event())?
+            }
             ([], None) => match self.bare_row() {
                 Some((id, row)) if !row.flags.contains(EventFlags::NEEDS_MASK) => (id, row),
                 bare => self.by_default(bare, modifiers)?,
@@ -125,6 +128,18 @@ impl<'r, 'a> Masks<'r, 'a> {
         request.event = Some(id);
         request.selection = row.selection;
         Ok(())
+    }
+
+    fn is_oprofile(&self) -> bool {
+        matches!(self.syntax, Syntax::Operf | Syntax::Ocount)
+    }
+
+    /// OProfile's choice when it is given no mask, where that is not libpfm's.
+    fn oprofile_default(&self) -> Option<(EventId, Event<'r>)> {
+        let name = self.event.as_str();
+        let bare = self.table.find(name).and_then(|id| Some((id, self.table.get(id)?)));
+        let mut rows = self.table.masks(name).chain(bare);
+        rows.find(|(_, row)| row.flags.contains(EventFlags::FALLBACK_MASK))
     }
 
     /// The row that the name alone finds. Other tools write `_` for a vendor's dots; perf does not.
@@ -150,12 +165,7 @@ impl<'r, 'a> Masks<'r, 'a> {
         {
             return Ok(bare);
         }
-        let is_oprofile = matches!(self.syntax, Syntax::Operf | Syntax::Ocount);
-        if let Some(bare) =
-            bare.filter(|(_, row)| is_oprofile && row.flags.contains(EventFlags::FALLBACK_MASK))
-        {
-            return Ok(bare);
-        }
+
         if let Some(value) = modifiers.get(Key::UnitMask) {
             return self.by_number(self.event, value);
         }
@@ -184,7 +194,10 @@ impl<'r, 'a> Masks<'r, 'a> {
         }
         let choice = numeric_mask::Choice { event: self.event, word, value, bare, masks };
         match self.syntax {
-            Syntax::Operf | Syntax::Ocount => choice.among_listed(),
+            Syntax::Operf | Syntax::Ocount => choice.among_listed(self.oprofile_default()),
+            _ if Key::UnitMask.exists_on(self.pmu.family) && self.number.is_some() => {
+                choice.as_libpfm_does()
+            }
             _ if Key::UnitMask.exists_on(self.pmu.family) => choice.as_written(),
             _ => {
                 let message = format_args!("the events of {} have no unit mask", self.pmu.name);

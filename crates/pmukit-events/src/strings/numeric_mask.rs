@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use pmukit_core::{Event, EventFlags, EventId, Filter, Tagging};
 
+use super::apply::{has_extra, has_masks_in_extra};
 use super::word::Word;
 use super::{EventError, EventErrorKind as Kind};
 
@@ -37,7 +38,20 @@ fn is_plain(row: &Event<'_>) -> bool {
 }
 
 impl<'t, Rows: Iterator<Item = Row<'t>> + Clone> Choice<'t, '_, Rows> {
-    /// libpfm's reading: the event's code with exactly these bits.
+    /// libpfm's reading. Where an event's masks differ in their extra register, the number is that
+    /// register's value.
+    pub(super) fn as_libpfm_does(&self) -> Result<Row<'t>, EventError> {
+        let mut rows = self.bare.into_iter().chain(self.masks.clone());
+        match rows.next().filter(|(_, row)| row.selection.routes.iter().any(has_masks_in_extra)) {
+            Some((id, mut row)) => {
+                row.selection.extra = Some(self.value);
+                Ok((id, row))
+            }
+            None => self.as_written(),
+        }
+    }
+
+    /// The event's code with exactly this unit mask.
     pub(super) fn as_written(&self) -> Result<Row<'t>, EventError> {
         let Self { event, word, .. } = self;
         let bits = u32::try_from(self.value).map_err(|_| {
@@ -61,6 +75,14 @@ impl<'t, Rows: Iterator<Item = Row<'t>> + Clone> Choice<'t, '_, Rows> {
         if self.masks.clone().next().is_some() {
             row.selection.filter = Filter::default();
             row.selection.tagging = Tagging::default();
+            if unit_mask(&row) != self.value {
+                row.selection.extra = None;
+                row.selection
+                    .routes
+                    .iter_mut()
+                    .filter(|route| has_extra(route))
+                    .for_each(|route| route.register = None);
+            }
         }
         row.selection.routes.iter_mut().for_each(|route| route.unit_mask = bits);
         Ok((id, row))
@@ -68,12 +90,10 @@ impl<'t, Rows: Iterator<Item = Row<'t>> + Clone> Choice<'t, '_, Rows> {
 
     /// OProfile's reading: one of the event's masks, or a sum of those that may be combined. Zero
     /// stands for the default where no mask is zero.
-    pub(super) fn among_listed(&self) -> Result<Row<'t>, EventError> {
+    pub(super) fn among_listed(&self, default: Option<Row<'t>>) -> Result<Row<'t>, EventError> {
         let Self { event, word, value, .. } = *self;
-        let bare = self.bare.filter(|(_, row)| {
-            !row.flags.contains(EventFlags::NEEDS_MASK)
-                || row.flags.contains(EventFlags::FALLBACK_MASK)
-        });
+        let complete = self.bare.filter(|(_, row)| !row.flags.contains(EventFlags::NEEDS_MASK));
+        let bare = default.or(complete);
         let equal = self.masks.clone().filter(|(_, row)| unit_mask(row) == value);
         let plain = equal.clone().filter(|(_, row)| is_plain(row));
         let best = plain.min_by_key(|(_, row)| !is_programmable(row));
@@ -93,7 +113,9 @@ impl<'t, Rows: Iterator<Item = Row<'t>> + Clone> Choice<'t, '_, Rows> {
             let names: Vec<_> = names.take(8).collect();
             return Err(word.error(Kind::Ambiguous, message).with_suggestions(names));
         }
-        if let Some(bare) = bare.filter(|(_, row)| unit_mask(row) == value) {
+        if let Some(bare) =
+            bare.into_iter().chain(complete).find(|(_, row)| unit_mask(row) == value)
+        {
             return Ok(bare);
         }
         let combinable = |row: &Event<'_>| {

@@ -253,6 +253,18 @@ impl<'a> Spec<'a> {
     ) -> Result<(), EventError> {
         let unknown = matches!(error.kind(), Kind::UnknownEvent | Kind::UnknownMask);
         let again = match self.syntax {
+            // libpfm's names for `OCR` on each of the two response registers.
+            Syntax::Perf | Syntax::Pfm
+                if unknown && (self.name.is("OCR0") || self.name.is("OCR1")) =>
+            {
+                let again = Self { name: self.name.before(3), ..*self }
+                    .lookup_into(found, pmu, table, false);
+                apply::keep_response_register(
+                    &mut found.0.selection,
+                    usize::from(self.name.is("OCR1")),
+                );
+                again
+            }
             Syntax::Pfm
                 if self.text.as_str().contains('.') && error.kind() != Kind::MaskRequired =>
             {

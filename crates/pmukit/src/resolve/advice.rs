@@ -68,11 +68,8 @@ pub(super) fn on_error(
         }
         _ => Vec::new(),
     };
-    // A name that only needs its dots is a slip, not another dialect.
-    if error.kind() == Kind::UnknownEvent
-        && !suggestions.is_empty()
-        && !list.contains([':', ',', '/'])
-    {
+    // A name that only lacks its dots or its mask is a slip, not another dialect.
+    if !suggestions.is_empty() && !list.contains([':', ',', '/']) {
         dialects.clear();
     }
     error.with_dialects(dialects).with_suggestions(suggestions)

@@ -6,7 +6,7 @@ use pmukit_core::{
 use pmukit_events::strings::{Builtin, Modifiers, Spec};
 
 use super::{EventError, EventErrorKind as Kind, Found};
-use crate::{Core, Encoder, Target};
+use crate::{Core, Encoder, Knowledge, Target};
 
 /// Some of a target's types of core, as a bit for each.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,6 +118,21 @@ pub(super) fn on_each(
         };
         let mut source = Source::new(core.perf_name.clone(), SourceKind::Core(index));
         (source.cpus, source.perf) = (core.cpus.clone(), share.perf);
+        // OProfile's numbers for the other architectures need not be the kernel's.
+        if core.pmu.family == Family::Other
+            && target.knowledge() == Knowledge::Model
+            && !share.is_raw
+        {
+            source.perf = source.perf.filter(|perf| perf.kind != core.perf_type);
+        }
+        #[cfg(feature = "files")]
+        if let Some(request) = &share.request
+            && let Some(stand_in) = super::file::stand_in(target, core, request)
+            && source.perf.is_none_or(|perf| perf.kind == core.perf_type && !share.is_raw)
+        {
+            source.perf =
+                stand_in.perf_for(request).map_err(|refusal| refusal.about(spec.text()))?;
+        }
         source.request =
             share.request.filter(|request| !request.selection.routes.counters().is_empty());
         if let (Some(request), Encoder::Power(power)) = (&mut source.request, &core.encoder) {

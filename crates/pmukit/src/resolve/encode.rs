@@ -1,6 +1,6 @@
 //! The short way from one event string to the fields of a `perf_event_attr`.
 
-use pmukit_core::{PerfEncoding, Privilege};
+use pmukit_core::{Family, PerfEncoding, Privilege};
 use pmukit_events::strings::{Builtin, Modifiers, Spec, parse};
 
 use super::cores::{self, CoreSet};
@@ -65,6 +65,7 @@ impl Target {
         let mut chosen = cores.of(self);
         let (index, core) = chosen.next().filter(|_| chosen.next().is_none())?;
         match spec.builtin(&core.table) {
+            _ if core.pmu.family == Family::Other => None,
             None => {
                 let (request, modifiers) = &spec.lookup(&core.pmu, &core.table).ok()?;
                 Some(Encoding::new(core.perf_for(request).ok()??, request.privilege, modifiers))

@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use pmukit_core::{
-    Family, GenericEvent, PerfEncoding, Privilege, RegisterValue, Request, Route, Selection,
+    Cause, Failure, Family, GenericEvent, PerfEncoding, Privilege, RegisterValue, Request, Route,
+    Selection, Source, SourceKind,
 };
 use pmukit_events::strings::Word;
 
 use super::{EventError, EventErrorKind as Kind};
-use crate::{Core, Encoder};
+use crate::{Core, Encoder, Target};
 
 /// An encoder's reason not to encode.
 #[derive(Clone, Copy, Debug)]
@@ -52,18 +53,29 @@ impl Refusal {
 /// The width of an event number in Arm's PMEVTYPER.
 const ARM_CODES: u64 = 0xffff;
 
-impl Core {
-    /// The values that count `request`, as `pmukit encode` shows them. A core without an
-    /// [`Encoder`] has only `evtsel`, the event's code, and perhaps `unit_mask`.
-    pub fn registers(&self, request: &Request) -> Result<Vec<RegisterValue>, pmukit_core::Failure> {
-        let invalid = |refusal: Refusal| {
-            pmukit_core::Failure::new(pmukit_core::Cause::Invalid, refusal.reason().to_string())
+impl Target {
+    /// The register values that count `source`, as `pmukit encode` shows them: none for an event
+    /// that takes no counter, or that only the kernel can encode. Where the layout is unknown,
+    /// `evtsel` is the event's code, and its other fields follow by name.
+    pub fn register_values(&self, source: &Source) -> Result<Vec<RegisterValue>, Failure> {
+        let (SourceKind::Core(index), Some(request)) = (source.kind, &source.request) else {
+            return Ok(Vec::new());
         };
+        let Some(core) = self.cores().get(index) else { return Ok(Vec::new()) };
+        #[cfg(feature = "files")]
+        let stand_in = super::file::stand_in(self, core, request);
+        #[cfg(feature = "files")]
+        let core = stand_in.as_ref().unwrap_or(core);
+        core.registers(request)
+            .map_err(|refusal| Failure::new(Cause::Invalid, refusal.reason().to_string()))
+    }
+}
+
+impl Core {
+    pub(super) fn registers(&self, request: &Request) -> Result<Vec<RegisterValue>, Refusal> {
         match &self.encoder {
-            Encoder::X86(x86) => x86.registers(request).map_err(Refusal::X86).map_err(invalid),
-            Encoder::Power(power) => {
-                power.registers(request, &self.table).map_err(Refusal::Power).map_err(invalid)
-            }
+            Encoder::X86(x86) => x86.registers(request).map_err(Refusal::X86),
+            Encoder::Power(power) => power.registers(request, &self.table).map_err(Refusal::Power),
             Encoder::Plain => {
                 let selection = &request.selection;
                 let (route, filter) =

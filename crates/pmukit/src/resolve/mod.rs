@@ -17,9 +17,13 @@ mod advice;
 mod cores;
 mod encode;
 mod encoder;
+#[cfg(feature = "files")]
+mod file;
 mod format;
 mod kernel;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 use pmukit_core::{Cause, Failure, Group, GroupRule, ResolvedEvent, Source, Unit};
@@ -146,6 +150,8 @@ impl Target {
         }
         match self.find_named(spec, CoreSet::for_prefix(self, spec)?) {
             Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
+                #[cfg(feature = "files")]
+                let error = file::uncore(self, spec).unwrap_or(error);
                 kernel::tracepoint(self, spec)
                     .or_else(|| terms::bare_alias(self, spec))
                     .unwrap_or(Err(error))

@@ -8,36 +8,39 @@ use super::{EventError, EventErrorKind as Kind, Syntax};
 use crate::Target;
 
 impl Target {
-    /// Each event of `list` as the dialect `to` writes it, without its group's braces. An event
+    /// Each event of `lists` as the dialect `to` writes it, without its group's braces. An event
     /// that `to` cannot say in full is an error; only a sampling period is left out, for the tools
-    /// that take none in the string.
+    /// that take none in the string. An error comes with the position of its list.
     ///
     /// ```
     /// use pmukit::{Target, resolve::Syntax};
     ///
     /// let skylake = Target::named("skylake")?;
-    /// let names = skylake.translate("r180010e:u", Syntax::Perf, Syntax::Likwid)?;
+    /// let names = skylake.translate(&["r180010e:u"], Syntax::Perf, Syntax::Likwid).unwrap();
     /// assert_eq!(names, ["UOPS_ISSUED_STALL_CYCLES:PMC0"]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn translate(
         &self,
-        list: &str,
+        lists: &[impl AsRef<str>],
         from: Syntax,
         to: Syntax,
-    ) -> Result<Vec<String>, EventError> {
-        let events = self.resolve(list, from)?;
+    ) -> Result<Vec<String>, (usize, EventError)> {
+        let events = self.resolve_all(lists, from)?;
+        let specs = lists.iter().enumerate().flat_map(|(position, list)| {
+            parse(list.as_ref(), from).map_while(Result::ok).map(move |spec| (position, spec))
+        });
         let mut taken = CounterSet::EMPTY;
-        let translated = parse(list, from).zip(&events).map(|(spec, event)| {
-            let spec = spec?;
+        let translated = specs.zip(&events).map(|((position, spec), event)| {
             let word = spec.text();
             if let Some(failure) = &event.unavailable {
-                return Err(word.error(Kind::Unavailable, failure));
+                return Err((position, word.error(Kind::Unavailable, failure)));
             }
-            let unchanged =
-                (from == to && spec.group_modifiers().is_none()).then(|| word.as_str().to_owned());
-            self.spell(&spec, event, to, &mut taken).or(unchanged).ok_or_else(|| {
-                word.error(Kind::Untranslatable, format_args!("{to} has no way to write {word}"))
+            let unchanged = from == to && spec.group_modifiers().is_none();
+            let text = self.spell(&spec, event, to, &mut taken);
+            text.or(unchanged.then(|| word.as_str().to_owned())).ok_or_else(|| {
+                let message = format_args!("{to} has no way to write {word}");
+                (position, word.error(Kind::Untranslatable, message))
             })
         });
         translated.collect()
