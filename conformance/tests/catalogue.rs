@@ -120,7 +120,7 @@ fn intels_map_file_leads_to_the_same_events() {
     let map = MapFile::load(perfmon.join("mapfile.csv")).unwrap();
     let (mut compared, mut faults) = (BTreeSet::new(), Vec::new());
     for identity in x86_identities(X86Vendor::INTEL, &[6, 18]) {
-        for line in map.matching(identity).into_iter().filter(|l| l.kind.ends_with("core")) {
+        for line in map.matching(identity).filter(|l| l.kind.ends_with("core")) {
             let file = perfmon.join(&line.path);
             if line.kind == "uncore" || line.kind == "offcore" || !file.exists() {
                 continue;
@@ -157,7 +157,7 @@ fn linuxs_map_files_lead_to_the_same_events() {
     for (name, identities) in [("arm64", arm), ("powerpc", power.collect()), ("x86", amd)] {
         let map = map(name);
         for identity in identities {
-            let folders = map.matching(identity).into_iter().map(|l| arch.join(name).join(&l.path));
+            let folders = map.matching(identity).map(|l| arch.join(name).join(&l.path));
             for folder in folders.filter(|folder| folder.exists()) {
                 let cpu = by_identity(identity).unwrap_or_else(|| panic!("{identity}"));
                 if compared.insert((cpu.name(), folder.clone())) {
