@@ -212,15 +212,16 @@ impl Lists {
             entry.restriction.is_some_and(|rule| rule.written().ends_with("-Counter"));
         let mut routes = Routes::default();
         for position in 0..selects {
+            let offcore = OFFCORE_REGISTERS.get(position).copied();
             let register = match self.registers[..] {
                 [] if selects == 1 => None,
-                [] if selects == 2 => Some(OFFCORE_REGISTERS[position]),
+                [] if selects == 2 => offcore,
                 // A lone response register goes with its own select, wherever that is listed.
                 [only] if selects == 2 && OFFCORE_REGISTERS.contains(&only) => {
-                    if only != OFFCORE_REGISTERS[position] {
+                    if Some(only) != offcore {
                         continue;
                     }
-                    Some(only)
+                    offcore
                 }
                 _ if position < self.registers.len() => Some(self.registers[position]),
                 _ if position == 0 => None,
