@@ -46,11 +46,29 @@ impl<'a> Groups<'a> {
 
     /// Every group position and counter where the table has this event.
     fn seats(self, request: &Request) -> impl Iterator<Item = (usize, Counter)> + use<'a> {
+        self.seats_from(0, usize::MAX, request)
+    }
+
+    /// The counters on which the group at `position` has this event.
+    fn counters_in(self, position: usize, request: &Request) -> CounterSet {
+        let records = if self.pmu.family == Family::Pa6t { usize::MAX } else { 1 };
+        let seats = self.seats_from(position, records, request);
+        seats.filter(|&(group, _)| group == position).map(|(_, counter)| counter).collect()
+    }
+
+    fn seats_from(
+        self,
+        first: usize,
+        records: usize,
+        request: &Request,
+    ) -> impl Iterator<Item = (usize, Counter)> + use<'a> {
         let row = self.row(request);
-        self.table.groups().enumerate().flat_map(move |(position, group)| {
-            let own = group.members().filter(move |&(_, member)| Some(member) == row);
-            own.map(move |(counter, _)| (self.position_of(position, &group), counter))
-        })
+        self.table.groups().enumerate().skip(first).take(records).flat_map(
+            move |(position, group)| {
+                let own = group.members().filter(move |&(_, member)| Some(member) == row);
+                own.map(move |(counter, _)| (self.position_of(position, &group), counter))
+            },
+        )
     }
 
     /// The counters that would count exactly what `request` asks for.
@@ -115,8 +133,7 @@ impl<'a> Groups<'a> {
     fn slots(self, position: usize, requests: &[Request], busy: CounterSet) -> Option<Vec<Slot>> {
         let mut slots: Vec<Slot> = Vec::with_capacity(requests.len());
         for request in requests {
-            let seats = self.seats(request).filter(|&(group, _)| group == position);
-            let counters: CounterSet = seats.map(|(_, counter)| counter).collect();
+            let counters = self.counters_in(position, request);
             let counter =
                 ((counters & self.faithful_counters(request)) - busy).iter().find(|&c| {
                     let mut earlier = slots.iter().zip(requests);
@@ -131,7 +148,7 @@ impl<'a> Groups<'a> {
         let (_, group) = self.table.groups().enumerate().find(|(position, group)| {
             self.number(group) == placement.group
                 && requests.iter().zip(&placement.slots).all(|(request, slot)| {
-                    self.seats(request).any(|seat| seat == (*position, slot.counter))
+                    self.counters_in(*position, request).contains(slot.counter)
                 })
         })?;
         let registers = group.registers;

@@ -72,8 +72,7 @@ impl Plan {
             let x86 = pass.x86()?;
             list.allow_program(&pass.program()?);
             pass.every_seating().for_each(|program| list.allow_program(&program));
-            let controls = x86.counters().iter().flat_map(|counter| x86.controls(counter));
-            controls.for_each(|register| list.allow(register, 0));
+            x86.inspected_registers().into_iter().for_each(|register| list.allow(register, 0));
         }
         self.free_running.iter().for_each(|&register| list.allow(register, 0));
         Ok(list)

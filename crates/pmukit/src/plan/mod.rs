@@ -17,6 +17,7 @@
 mod conflict;
 mod divide;
 mod export;
+mod needs;
 mod pass;
 mod rules;
 
@@ -28,7 +29,8 @@ pub use pass::{Pass, PlacedEvent};
 pub use pmukit_x86::HyperThread;
 
 use crate::Target;
-use divide::{CoreEvents, Division};
+use divide::Division;
+use needs::CoreEvents;
 
 /// What a plan must work around, and what it may assume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use pmukit_core::{
 };
 use pmukit_x86::WarningKind;
 
-use super::divide::CoreEvents;
+use super::needs::CoreEvents;
 use super::rules::Rules;
 use super::{Conflict, PlanError};
 use crate::Encoder;

@@ -6,8 +6,8 @@ use pmukit_core::table::EventTable;
 use pmukit_core::{
     Counter, CounterSet, Family, Placement, Program, RegisterAddress, Request, Slot,
 };
-use pmukit_power::PowerPmu;
-use pmukit_solver::{Busy, Demand, Route};
+use pmukit_power::{EncodeError, PowerPmu};
+use pmukit_solver::{Busy, Demand, GroupSet, Route};
 
 use super::PlanOptions;
 use crate::{Core, Encoder};
@@ -71,12 +71,28 @@ impl Rules {
         }
     }
 
+    pub(super) fn counts_in_groups(&self) -> bool {
+        self.power().is_some_and(PowerPmu::counts_in_groups)
+    }
+
+    /// The groups that hold an event. Where there are no groups, nothing is ruled out.
+    pub(super) fn groups(&self, request: &Request) -> GroupSet {
+        match self.power().filter(|power| power.counts_in_groups()) {
+            Some(power) => {
+                power.groups_for(request, self.reserved, &self.table).unwrap_or_default()
+            }
+            None => GroupSet::ALL,
+        }
+    }
+
     /// What an event needs. On POWER that is only its counters, and [`Rules::place`] knows the rest.
     pub(super) fn demand(&self, request: &Request) -> Result<Demand, String> {
         match &self.encoder {
             Encoder::X86(x86) => x86.demand(request).map_err(|error| error.to_string()),
             Encoder::Power(power) => match power.counters_for(request, &self.table) {
                 Ok(counters) => Ok(Demand::on(counters.bits())),
+                // A real event that fits nowhere is a conflict of one, and no mistake of the user's.
+                Err(EncodeError::InNoGroup) if request.event.is_some() => Ok(Demand::on(0)),
                 Err(error) => Err(error.to_string()),
             },
             Encoder::Plain => self.listed_demand(request),
@@ -86,12 +102,11 @@ impl Rules {
     fn listed_demand(&self, request: &Request) -> Result<Demand, String> {
         let selection = &request.selection;
         let routes = selection.routes.iter().map(|route| {
-            let mut listed =
+            let listed =
                 selection.counters_without_smt.filter(|_| self.smt_off).unwrap_or(route.counters);
-            if self.family == Family::Arm && route.code == ARM_CPU_CYCLES {
-                listed = listed | CounterSet::first(0, 1);
-            }
-            Route::direct((listed & self.counters).bits())
+            let is_arm_cycles = self.family == Family::Arm && route.code == ARM_CPU_CYCLES;
+            let cycle_counter = CounterSet::first(0, is_arm_cycles.into());
+            Route::direct(((listed | cycle_counter) & self.counters).bits())
         });
         let demand = Demand::via(routes).map_err(|error| error.to_string())?;
         if demand.counters() == 0 {

@@ -1,136 +1,15 @@
 //! A clash between events, put into words that say what to do about it.
 
-use std::fmt;
-
 use pmukit_core::{Counter, CounterSet};
 use pmukit_power::Clash;
 use pmukit_solver::Cause;
 
-use super::divide::CoreEvents;
+use super::{Conflict, Shortage};
+use crate::plan::needs::CoreEvents;
 
-/// Events that do not fit together, and do fit when any one is left out. It prints as its
-/// explanation and then its remedy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conflict {
-    core: usize,
-    events: Vec<usize>,
-    shortage: Shortage,
-    resource: String,
-    holders: Vec<(Counter, usize)>,
-    reserved: CounterSet,
-    explanation: String,
-    remedy: String,
-}
-
-/// What the events of a [`Conflict`] run short of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Shortage {
-    /// Counters that they can use.
-    Counters,
-    /// The Pentium 4's event selection registers.
-    Escrs,
-    /// Registers or fields that hold one value for all counters.
-    SharedRegisters,
-    /// One of them tolerates no other.
-    Company,
-    /// A POWER event group that holds them all.
-    Groups,
-    /// Another event, without which one of them does not count.
-    Companion,
-}
-
-impl Shortage {
-    /// Its name in JSON.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Counters => "counters",
-            Self::Escrs => "escrs",
-            Self::SharedRegisters => "shared-registers",
-            Self::Company => "taken-alone",
-            Self::Groups => "groups",
-            Self::Companion => "companion",
-        }
-    }
-}
-
-impl Conflict {
-    /// The type of core on which they clash, by position in [`Target::cores`](crate::Target::cores).
-    pub fn core(&self) -> usize {
-        self.core
-    }
-
-    /// Their positions among the events, ascending.
-    pub fn events(&self) -> &[usize] {
-        &self.events
-    }
-
-    /// The kind of thing that they run short of.
-    pub fn shortage(&self) -> Shortage {
-        self.shortage
-    }
-
-    /// That thing by name, such as `counter 1` or `CRU_ESCR0 and CRU_ESCR1`.
-    pub fn resource(&self) -> &str {
-        &self.resource
-    }
-
-    /// The counters that all but the last of the events get, with each one's event.
-    pub fn holders(&self) -> &[(Counter, usize)] {
-        &self.holders
-    }
-
-    /// The reserved counters that the events could otherwise use.
-    pub fn reserved(&self) -> CounterSet {
-        self.reserved
-    }
-
-    /// Why they clash, in one sentence.
-    pub fn explanation(&self) -> &str {
-        &self.explanation
-    }
-
-    /// What to change so that the rest fit, in one sentence.
-    pub fn remedy(&self) -> &str {
-        &self.remedy
-    }
-
-    /// The conflict among `events` on this core, if there is one.
-    pub(super) fn among(core: &CoreEvents<'_>, events: &[usize]) -> Option<Self> {
-        let events = core.counted(events);
-        let fits = core.fit(&events) && core.power_clash(&events).is_none();
-        (!fits).then(|| Self::within(core, &events))
-    }
-
-    /// The conflict among `events`, which need this core's counters and are known not to fit.
-    pub(super) fn within(core: &CoreEvents<'_>, events: &[usize]) -> Self {
-        let pick = |positions: &[usize]| positions.iter().map(|&n| events[n]).collect::<Vec<_>>();
-        let clashing = pmukit_solver::minimal_clash(events.len(), |subset| core.fit(&pick(subset)));
-        let lonely = || {
-            let needs_company = |&&event: &&usize| core.power_clash(&[event]).is_some();
-            events.iter().find(needs_company).map_or_else(|| events.to_vec(), |&event| vec![event])
-        };
-        let mut members = clashing.map_or_else(lonely, |positions| pick(&positions));
-        members.sort_unstable();
-        Writer::new(core, members).explain()
-    }
-
-    /// Adapts the remedy to events that the user put in braces, and so cannot be in two passes.
-    pub(super) fn within_a_group(mut self) -> Self {
-        if self.events.len() > 1 {
-            self.remedy =
-                "They are in one {group}, which must fit in one pass: move one of them out of \
-                           the braces, or add `:W` after the braces to let the group be split."
-                    .to_owned();
-        }
-        self
-    }
-}
-
-impl fmt::Display for Conflict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.explanation, self.remedy)
-    }
+/// Finds what `members`, a minimal clashing set, run short of.
+pub(super) fn explain(core: &CoreEvents<'_>, members: Vec<usize>) -> Conflict {
+    Writer::new(core, members).explain()
 }
 
 /// `a`, `a and b`, `a, b and c`.
@@ -178,13 +57,14 @@ impl<'a> Writer<'a> {
         };
         let reserved = match shortage {
             Shortage::Counters => self.wanted & self.core.rules.reserved,
-            Shortage::Groups => self.core.rules.reserved,
+            Shortage::Groups if !self.wanted.is_empty() => self.core.rules.reserved,
             _ => CounterSet::EMPTY,
         };
         let remedy = match (clash, &self.members[..]) {
             (Some(Clash::NeedsPmc4 { partner }), _) => {
                 format!("Add such an event, for example `r{partner:x}`.")
             }
+            (_, [_]) if reserved.is_empty() => "Leave it out.".to_owned(),
             (_, [_]) => "Reserve other counters, or leave it out.".to_owned(),
             _ if reserved.is_empty() => {
                 "Leave one of them out, or count it in another pass.".to_owned()
@@ -334,6 +214,13 @@ impl<'a> Writer<'a> {
                 let all = if self.members.len() == 2 { "both" } else { "all of" };
                 let sentence = format!(
                     "{} counts events in ready-made groups, one group at a time, and no group holds {all} {everyone}{reserved}",
+                    rules.name
+                );
+                (Shortage::Groups, "event group".to_owned(), sentence)
+            }
+            Clash::NoCommonGroup if self.wanted.is_empty() => {
+                let sentence = format!(
+                    "{} counts events only in ready-made groups, and none holds {everyone}",
                     rules.name
                 );
                 (Shortage::Groups, "event group".to_owned(), sentence)
