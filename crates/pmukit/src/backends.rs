@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use pmukit_core::{Backend, Cause, CpuSet, Failure};
+use pmukit_core::{Backend, Cause, CounterSet, CpuSet, Failure, Family, Pmu};
 
-use crate::Target;
+use crate::{Core, Target};
 
 /// The back ends that are built in. It parses from and prints as `perf`, `msr`, `perfctr` or `hwpmc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,8 +57,18 @@ impl BackendKind {
     pub fn for_target(self, target: &Target) -> Box<dyn Backend> {
         let pmus = target.cores().iter().map(|core| &core.pmu);
         match self {
+            Self::Msr => Box::new(pmukit_msr::Msr::new(pmus.cloned().collect())),
             Self::Hwpmc => Box::new(pmukit_hwpmc::Hwpmc::new(pmus)),
-            _ => Box::new(pmukit_perf::PerfEvent::default()),
+            Self::Perf => Box::new(pmukit_perf::PerfEvent::default()),
+            Self::Perfctr => {
+                // The driver is older than hybrid processors, so the first core is the only one.
+                let unknown = Core::new(
+                    Pmu::new("unknown".into(), Family::Other, CounterSet::EMPTY),
+                    Default::default(),
+                );
+                let core = target.cores().first().unwrap_or(&unknown);
+                Box::new(pmukit_perfctr::Perfctr::new(&core.pmu, &core.table))
+            }
         }
     }
 }

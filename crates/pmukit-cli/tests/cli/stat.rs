@@ -1,1 +1,137 @@
-//! `pmukit stat`.
+//! `pmukit stat`: statuses, formats and files. The counts themselves are in the system tests.
+
+#![cfg(target_os = "linux")]
+
+use std::fs;
+use std::io::Write;
+
+use serde_json::Value;
+use snapbox::cmd::Command;
+use snapbox::str;
+
+use crate::pmukit;
+
+/// `pmukit stat` with these words, unless this machine lets it count nothing.
+fn stat(words: &str) -> Option<Command> {
+    if let Err(error) = pmukit::Counters::this_thread("page-faults:u") {
+        let _ = writeln!(std::io::stderr(), "skipped: stat {words}: {error}");
+        return None;
+    }
+    Some(pmukit().arg("stat").args(words.split_whitespace()).env("LC_ALL", "de_DE.UTF-8"))
+}
+
+#[test]
+fn the_status_is_the_commands_or_else_that_of_env() {
+    for (words, script, status) in [
+        ("-e faults -- sh -c", Some("exit 3"), 3),
+        ("-e faults sh -c", Some("kill -9 $$"), 137),
+        ("-e faults -r 2 -- false", None, 1),
+        ("-e faults -- /no/such/program", None, 127),
+        ("-e faults -- /dev/null", None, 126),
+        ("-e no_such_event -- true", None, 125),
+        ("--no-such-flag true", None, 125),
+        ("-e faults", None, 125),
+        ("-e faults -A true", None, 125),
+        ("-e faults -p 2147483647", None, 125),
+        ("-e faults -o /dev/full true", None, 125),
+        ("-e faults --strict true", None, 0),
+    ] {
+        let Some(command) = stat(words) else { return };
+        command.args(script).assert().code(status);
+    }
+}
+
+#[test]
+fn results_go_to_standard_error_and_the_command_keeps_its_output() {
+    let Some(command) = stat("-e faults:u -- echo hello") else { return };
+    command.assert().success().stdout_eq("hello\n").stderr_eq(str![[r#"
+
+Counts for `echo hello` on [..]
+
+  [..]  faults:u  user
+
+  0.[..] s elapsed
+
+"#]]);
+}
+
+#[test]
+fn a_misspelt_event_is_underlined_with_a_suggestion() {
+    pmukit().args(["stat", "-e", "faults,cycels", "true"]).assert().code(125).stderr_eq(str![[
+        r#"
+error: [..] has no event `cycels`
+  |
+1 | faults,cycels
+  |        ^^^^^^
+  |
+  = help: did you mean `cycles`[..]
+
+"#
+    ]]);
+}
+
+#[test]
+fn columns_stay_in_place_whatever_the_name_and_the_locale() {
+    let Some(command) = stat("-x, -e software/config=2,config1=0/u,task-clock true") else {
+        return;
+    };
+    let output = command.output().unwrap();
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(&*output.stderr);
+    let rows: Vec<_> = reader.records().map(Result::unwrap).collect();
+    assert_eq!(
+        (rows[0].len(), &rows[0][2], &rows[0][4]),
+        (7, "software/config=2,config1=0/u", "100.00")
+    );
+    assert!(rows[1][0].parse::<f64>().unwrap() > 0.0 && &rows[1][1] == "msec");
+}
+
+#[test]
+fn csv_has_a_header_and_a_status_and_keeps_names_as_text() {
+    let Some(command) =
+        stat("--csv -e software/config=2,name='@SUM(1)'/,software/config=999/ true")
+    else {
+        return;
+    };
+    let output = command.output().unwrap();
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        csv::Reader::from_reader(&*output.stderr).deserialize().map(Result::unwrap).collect();
+    assert_eq!((&*rows[0]["event"], &*rows[0]["status"]), ("'@SUM(1)", "measured"));
+    assert_eq!((&*rows[1]["value"], &*rows[1]["status"]), ("", "unsupported"));
+}
+
+#[test]
+fn a_file_is_replaced_only_by_results() {
+    let folder = tempfile::tempdir().unwrap();
+    let (old, new) = (folder.path().join("old.json"), folder.path().join("new.json"));
+    let earlier = "x".repeat(10_000);
+    fs::write(&old, &earlier).unwrap();
+    for path in [&old, &new] {
+        let Some(command) = stat("--json -e faults -o") else { return };
+        command.arg(path).arg("/no/such/program").assert().code(127);
+    }
+    assert!(fs::read_to_string(&old).unwrap() == earlier && !new.exists());
+
+    stat("--json -e faults -o").unwrap().arg(&old).arg("true").assert().success().stderr_eq("");
+    let result: Value = serde_json::from_slice(&fs::read(&old).unwrap()).unwrap();
+    let event = &result["events"][0];
+    assert_eq!(
+        (&result["schema"], &event["name"], &event["status"]),
+        (&1.into(), &"faults".into(), &"measured".into())
+    );
+    assert!(event["value"].as_u64() > Some(0) && event["value"] == event["raw"]);
+    assert!(event["enabled_ns"].as_u64() > Some(0) && event["enabled_ns"] == event["running_ns"]);
+}
+
+#[test]
+fn arguments_and_paths_need_not_be_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let odd = std::ffi::OsStr::from_bytes(b"caf\xe9");
+    let Some(command) = stat("--json -e faults -o") else { return };
+    let output = command.arg(folder.path().join(odd)).arg("printf").arg(odd).output().unwrap();
+    assert_eq!(output.stdout, odd.as_bytes());
+    let result: Value =
+        serde_json::from_slice(&fs::read(folder.path().join(odd)).unwrap()).unwrap();
+    assert_eq!(result["command"][1], "caf\u{fffd}");
+}

@@ -310,6 +310,15 @@ impl<'a> Opening<'a> {
                 if event.privilege.is_some_and(|asked| !asked.contains(privilege)) {
                     self.notes.push(format!("{name} counts user and kernel time alike: the kernel's clocks ignore privilege"));
                 }
+                let mut encodings = event.sources.iter().filter_map(|source| source.perf);
+                if !privilege.contains(Privilege::KERNEL)
+                    && encodings
+                        .any(|encoding| attributes::needs_kernel(&attributes::plain(encoding)))
+                {
+                    self.notes.push(format!(
+                        "{name} happens in the kernel, so counting user code alone will miss it"
+                    ));
+                }
                 Admission::Counting(privilege)
             }
             (None, Some((_, failure))) => Admission::Refused(failure.clone()),

@@ -175,7 +175,7 @@ impl Builder {
             super::opening::first_refusal(&set.events, admissions, |_| true)?;
         }
         let origin = super::opening::origin(&set, &*session, Vec::new());
-        Ok(Counters { session, origin, running: false, home: set.scope.clone(), set, context })
+        Ok(Counters { session, origin, started: None, home: set.scope.clone(), set, context })
     }
 }
 

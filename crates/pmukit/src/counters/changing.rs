@@ -111,7 +111,7 @@ impl Counters {
     }
 
     fn reopen(&mut self, set: EventSet, must_count: impl Fn(usize) -> bool) -> Result<(), Error> {
-        if self.running {
+        if self.is_running() {
             return Err(Failure::new(Cause::Invalid, "the counters are running")
                 .with_remedy("stop them first")
                 .into());

@@ -8,6 +8,7 @@ mod opening;
 use std::fmt;
 use std::hint::black_box;
 use std::sync::Arc;
+use std::time::Instant;
 
 use pmukit_core::sample::Overflow;
 use pmukit_core::{
@@ -43,7 +44,8 @@ use crate::{Error, Readings, Target};
 pub struct Counters {
     pub(crate) session: Box<dyn Session>,
     origin: Arc<Origin>,
-    running: bool,
+    /// When counting last started, while it runs.
+    started: Option<Instant>,
     set: EventSet,
     /// The scope that [`Counters::detach`] returns to.
     home: Scope,
@@ -117,7 +119,7 @@ impl Counters {
     pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Readings), Error> {
         let mut before = self.origin.tallies.clone();
         let mut after = before.clone();
-        let was_running = self.running;
+        let was_running = self.is_running();
         self.start()?;
         let session = &mut *self.session;
         // Without the hints, the compiler could move pure work out from between the reads.
@@ -136,9 +138,10 @@ impl Counters {
 
     /// Starts counting, or resumes from the counts so far. Running counters keep running.
     pub fn start(&mut self) -> Result<(), Error> {
-        if !self.running {
+        if !self.is_running() {
+            let now = Instant::now();
             self.session.start()?;
-            self.running = true;
+            self.started = Some(now);
         }
         Ok(())
     }
@@ -150,9 +153,9 @@ impl Counters {
     }
 
     fn halt(&mut self) -> Result<(), Failure> {
-        if self.running {
+        if self.is_running() {
             self.session.stop()?;
-            self.running = false;
+            self.started = None;
         }
         Ok(())
     }
@@ -218,7 +221,12 @@ impl Counters {
 
     /// Whether the counters are started.
     pub fn is_running(&self) -> bool {
-        self.running
+        self.started.is_some()
+    }
+
+    /// When the counters were started, while they run. A command's `exec` comes just after it.
+    pub fn started_at(&self) -> Option<Instant> {
+        self.started
     }
 
     /// The events, in the order of their readings.
@@ -290,7 +298,7 @@ impl fmt::Debug for Counters {
             .field("events", &self.set.events.iter().map(|event| &event.name).collect::<Vec<_>>())
             .field("backend", &self.context.backend.name())
             .field("scope", &self.set.scope)
-            .field("running", &self.running)
+            .field("running", &self.is_running())
             .finish()
     }
 }

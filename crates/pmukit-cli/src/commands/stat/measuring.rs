@@ -89,7 +89,7 @@ impl Job<'_> {
                 Error::Spawn(error) => watch::cannot_run(&self.args.command[0], &error),
                 other => other.into(),
             })?;
-        let started = Instant::now();
+        let started = counters.started_at().unwrap_or_else(Instant::now);
         let left =
             self.args.interval.map_or(0, |_| self.args.interval_count.map_or(u32::MAX, u32::from));
         let mut intervals = Intervals { left, earlier: None, on_interval };

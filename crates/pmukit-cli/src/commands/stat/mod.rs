@@ -1,6 +1,7 @@
 //! `pmukit stat`: counts events while a command runs.
 
 mod destination;
+mod dry_run;
 mod json;
 mod measuring;
 mod results;
@@ -37,6 +38,9 @@ pub(crate) struct Args {
     /// Count through perf, msr, perfctr or hwpmc [default: the system's own]
     #[arg(long, value_name = "NAME")]
     backend: Option<BackendKind>,
+    /// With --backend msr: print the register accesses, make none, and run nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Count only user code, for events that name no privilege
     #[arg(long, conflicts_with = "all_kernel")]
     all_user: bool,
@@ -95,6 +99,18 @@ pub(crate) fn run(args: Args) -> Outcome {
     let target = args.host.target()?;
     let backend = args.backend.map_or_else(BackendKind::detect, Ok)?;
     let events = args.resolve(&target, backend)?;
+    if backend == BackendKind::Msr && !matches!(scope, Some(Scope::Cpus(_))) {
+        return Err(Problem::bad_input("the msr back end counts CPUs, not a process")
+            .help("choose them with -C, which also keeps the command there, or -a"));
+    }
+    if args.dry_run {
+        return dry_run::run(
+            &target,
+            &events,
+            scope.filter(|_| backend == BackendKind::Msr),
+            args.json,
+        );
+    }
     let mut format = args.format(&events);
     let mut destination = Destination::open(args.output.as_deref(), args.append)?;
 
@@ -121,7 +137,7 @@ pub(crate) fn run(args: Args) -> Outcome {
 
 impl Args {
     fn check(&self, scope: Option<&Scope>) -> Result<(), Problem> {
-        if self.command.is_empty() && scope.is_none() {
+        if self.command.is_empty() && scope.is_none() && !self.dry_run {
             return Err(Problem::bad_input("nothing to count")
                 .help("give a command, as in `pmukit stat -- ls`, or one of -p, -t, -a and -C"));
         }

@@ -1,0 +1,22 @@
+//! `stat --backend msr --dry-run`: the register accesses of a run, without the run.
+
+use pmukit::Target;
+use pmukit::msr::Msr;
+use pmukit_core::{ResolvedEvent, Scope};
+
+use crate::commands::msr::print_accesses;
+use crate::problem::{Outcome, Problem};
+
+/// `cpus` is `None` on any other back end.
+pub(super) fn run(
+    target: &Target,
+    events: &[ResolvedEvent],
+    cpus: Option<Scope>,
+    json: bool,
+) -> Outcome {
+    let cpus = cpus.ok_or_else(|| {
+        Problem::bad_input("--dry-run shows register accesses, so it needs --backend msr")
+    })?;
+    let backend = Msr::new(target.cores().iter().map(|core| core.pmu.clone()).collect());
+    print_accesses(&backend.dry_run(events, &cpus)?, json)
+}
