@@ -20,6 +20,8 @@ pub(crate) struct Slot {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Control {
     pub(crate) signal: i32,
+    /// The slots whose sums a start keeps. Sessions keep none, since their slots change places.
+    pub(crate) preserve: u32,
     pub(crate) unlink_at_exec: bool,
     pub(crate) time_stamp: bool,
     /// The accumulating slots, then the interrupting ones.

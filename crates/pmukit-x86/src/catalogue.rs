@@ -78,7 +78,7 @@ impl X86Pmu {
         self.all_registers().into_iter().find(|register| register.address() == address)
     }
 
-    /// The register called `name`, in any letter case and with or without `IA32_` or `MSR_`.
+    /// The register called `name`, in any letter case and with or without `MSR_`, `IA32_` or `PERF_`.
     /// Whatever the vendor, `evtselN` is counter N's selector, and `evtsel` the first of them.
     pub fn register_named(&self, name: &str) -> Option<Register> {
         let name = name.trim().to_ascii_uppercase();
@@ -123,7 +123,7 @@ impl X86Pmu {
 }
 
 fn without_prefix(name: &str) -> &str {
-    ["MSR_", "IA32_"]
+    ["MSR_", "IA32_", "PERF_"]
         .into_iter()
         .fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name))
 }

@@ -7,6 +7,7 @@ use pmukit_core::{Request, Route};
 
 use crate::extra;
 use crate::intel::{self, Intel};
+use crate::microarchitecture::Microarchitecture;
 use crate::netburst::numbering as events;
 use crate::pmu::{Scheme, X86Pmu};
 use crate::registers::{ReplayEnable, ReplayMatrix};
@@ -46,6 +47,9 @@ pub enum WarningKind {
     /// An offcore or front-end event with 0 in its extra register.
     #[error("its extra register is 0, so it counts nothing; name a mask or give config1")]
     EmptyExtra,
+    /// An offcore response that names suppliers beside the bit for any response.
+    #[error("any response (bit 16) overrides its supplier bits; name a request type too")]
+    SuppliersIgnored,
     /// A load latency event.
     #[error("load latency events count only while they are sampled precisely")]
     NeedsPebs,
@@ -89,12 +93,21 @@ impl X86Pmu {
 }
 
 fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKind> {
+    use Microarchitecture::{Haswell, SandyBridge, SandyBridgeServer, Skylake};
+    const ANY_RESPONSE: u64 = 1 << 16;
+    const SUPPLIERS: u64 = 0x7ffe_0000;
+    let has_any_response_bit =
+        matches!(intel.core, SandyBridge | SandyBridgeServer | Haswell | Skylake);
     if intel.is_fixed_only(route) && !intel::fits_a_fixed_counter(request.selection.filter) {
         return Some(WarningKind::FilteredFixedEvent);
     }
     match intel.extra(&request.selection, route).ok()?? {
         (extra::LATENCY, _) => Some(WarningKind::NeedsPebs),
+        (extra::FRONT_END, 1..) => None,
         (_, 0) => Some(WarningKind::EmptyExtra),
+        (_, response) if has_any_response_bit && response & ANY_RESPONSE != 0 => {
+            (response & SUPPLIERS != 0).then_some(WarningKind::SuppliersIgnored)
+        }
         _ => None,
     }
 }

@@ -15,6 +15,7 @@ mod tag {
     pub(super) const TSC_TO_CPU_MULT: u16 = 5;
     pub(super) const LAST_OF_INFO: u16 = 8;
     pub(super) const SI_SIGNO: u16 = 9;
+    pub(super) const PRESERVE: u16 = 10;
     pub(super) const FLAGS: u16 = 11;
     pub(super) const TSC_ON: u16 = 32;
     pub(super) const NRACTRS: u16 = 33;
@@ -48,6 +49,7 @@ pub(super) fn control(control: &Control) -> Vec<u32> {
     };
     let scalars = [
         (tag::SI_SIGNO, control.signal.cast_unsigned()),
+        (tag::PRESERVE, control.preserve),
         (tag::FLAGS, control.unlink_at_exec.into()),
         (tag::TSC_ON, control.time_stamp.into()),
         (tag::NRACTRS, control.accumulating()),
@@ -176,8 +178,10 @@ mod tests {
                 Control { shared: [0x0100_0001, 1], ..p4 },
                 "200000 1 210000 1 230000 8000000C 240000 3B000 260000 12000204 270000 1000001 280000 1",
             ),
-            // Upstream's begins with `A0000 1` to preserve a sum, which this crate never asks for.
-            (counting(&[(2, 0x43f7e0, 4, 0)]), "200000 1 210000 1 230000 2 240000 43F7E0 260000 4"),
+            (
+                Control { preserve: 1, ..counting(&[(2, 0x43f7e0, 4, 0)]) },
+                "A0000 1 200000 1 210000 1 230000 2 240000 43F7E0 260000 4",
+            ),
         ] {
             assert_eq!(control(&given), buffer(expected));
         }

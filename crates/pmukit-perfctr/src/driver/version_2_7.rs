@@ -137,7 +137,10 @@ impl Driver for Version27 {
 
         self.command(handle, command::CLEAR)?;
         for (domain, contents) in [
-            (domain::THREAD_CONTROL, big_endian([control.signal.cast_unsigned(), 0])),
+            (
+                domain::THREAD_CONTROL,
+                big_endian([control.signal.cast_unsigned(), control.preserve]),
+            ),
             (domain::CPU_CONTROL, big_endian(counts)),
             (domain::MAP, big_endian(control.slots.iter().map(|slot| slot.map))),
             (domain::REGISTERS, registers.collect()),

@@ -41,6 +41,7 @@ fn the_x86_crate_has_the_same_addresses() {
 fn names_match_as_people_type_them() {
     check("core2", " perfevtsel1 ", 0x187);
     check("core2", "evtsel", 0x186);
+    check("core2", "global_ctrl", 0x38f);
     check("skymont", "IA32_PERFEVTSEL2", 0x1909);
     check("skymont", "fixed_ctr4", 0x1990);
     check("k8", "evtsel3", 0xc001_0003);

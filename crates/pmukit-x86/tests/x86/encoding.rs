@@ -170,6 +170,7 @@ fn events_that_would_count_nothing_are_warned_of() {
         ("p4", &format!("2d000030_00000000 {EXECUTION_TAG1}"), "1 MissingTagger"),
         ("p4", &format!("2d000050_00000000 {EXECUTION_TAG1}"), ""),
         ("skylake", "c0 1b7", "1 EmptyExtra"),
+        ("skylake", "1b7/10001 1b7/3f801d8007 1c6/30006", "1 SuppliersIgnored"),
         ("skylake", "1cd/4", "0 NeedsPebs"),
         ("skylake", "1000300", "0 FilteredFixedEvent"),
         ("k8", "7e0", "0 SharedNorthbridge"),

@@ -63,9 +63,7 @@ pub(super) fn names(
         let named = peers().filter(|row| !repeats_a_mask(row));
         return named.map(|row| row.event.name.to_owned()).collect();
     }
-    let unfiltered = same_masks()
-        .filter(|row| row.is_unfiltered())
-        .min_by_key(|row| (row.event.flags.contains(EventFlags::ALIAS), row.parts().1.is_none()));
+    let unfiltered = same_masks().find(|row| row.is_unfiltered());
     let name = unfiltered
         .map(|row| row.event.name.to_owned())
         .or_else(|| combination(&rows, wanted))
@@ -100,6 +98,8 @@ fn candidates<'t>(
             elsewhere,
             has(EventFlags::DEPRECATED),
             has(EventFlags::NEEDS_PRECISE),
+            // Vendors' names have a mask.
+            !event.name.contains('.'),
         )
     });
     rows
