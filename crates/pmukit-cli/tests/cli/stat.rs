@@ -135,3 +135,27 @@ fn arguments_and_paths_need_not_be_utf8() {
         serde_json::from_slice(&fs::read(folder.path().join(odd)).unwrap()).unwrap();
     assert_eq!(result["command"][1], "caf\u{fffd}");
 }
+
+#[test]
+fn passes_run_the_command_no_more_often_than_the_events_need() {
+    let Some(command) = stat("--json --passes -r 2 -e faults,software/config=999/ echo ran") else {
+        return;
+    };
+    let output = command.output().unwrap();
+    assert_eq!(output.stdout, b"ran\nran\n");
+    let result: Value = serde_json::from_slice(&output.stderr).unwrap();
+    assert_eq!(result["passes"], serde_json::json!([{"events": [0, 1]}]));
+    assert_eq!(result["events"][0]["runs"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_plot_keeps_names_as_text_and_draws_nothing_for_a_missing_event() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.svg");
+    let Some(command) = stat("-I 10 -e faults,software/config=999/ --plot") else { return };
+    command.arg(&path).args(["true", "<b>&\u{1}"]).assert().success();
+    let svg = fs::read_to_string(path).unwrap();
+    assert!(svg.contains("true &lt;b&gt;&amp; ") && svg.contains("faults per second\n"), "{svg}");
+    let (first, second) = svg.split_once("(no value in any interval)").unwrap();
+    assert!(first.contains("#0072B2") && !second.contains("#0072B2"), "{svg}");
+}

@@ -26,7 +26,25 @@ struct Object<'a> {
     metrics: [(); 0],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     intervals: &'a [IntervalObject],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    passes: Vec<PassObject<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    drift: Option<DriftObject<'a>>,
     notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct PassObject<'a> {
+    /// Positions in `events`.
+    events: &'a [usize],
+}
+
+#[derive(Serialize)]
+struct DriftObject<'a> {
+    name: &'a str,
+    /// One for each pass.
+    values: Vec<Option<Mean>>,
+    percent: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -201,6 +219,14 @@ impl Format for Json {
                 .collect(),
             metrics: [],
             intervals: &self.intervals,
+            passes: (results.division.passes.iter().filter(|_| results.in_passes))
+                .map(|events| PassObject { events })
+                .collect(),
+            drift: results.drift().map(|drift| DriftObject {
+                name: drift.name,
+                values: drift.passes.iter().map(Series::mean).collect(),
+                percent: drift.percent(),
+            }),
             notes: &results.notes,
         };
         output::write_json(out, &object)

@@ -7,7 +7,9 @@ use pmukit::{BackendKind, Counters, Error, Knowledge, Readings, Target};
 use pmukit_core::{Failure, ResolvedEvent, Scope};
 
 use super::Args;
-use super::results::{Interval, Results, Run};
+use super::passes::Division;
+use super::progress::Progress;
+use super::results::{Interval, Pass, Results, Run};
 use crate::descriptors::Headroom;
 use crate::problem::{Exit, Problem};
 use crate::watch::{self, Subject, Watch};
@@ -34,30 +36,54 @@ impl Job<'_> {
                 self.target.name()
             ));
         }
+        let division = if self.args.passes {
+            Division::exact(&self)?
+        } else {
+            Division::single(self.events.len())
+        };
         let wanted = self.args.repeat.get() as usize;
-        while runs.len() < wanted && !watch.interrupted() {
-            let run = self.run_once(&mut watch, on_interval)?;
+        let mut progress = Progress::new(wanted as u64 * division.passes.len() as u64);
+        let mut passes = Vec::new();
+        for members in division.passes.iter().cycle() {
+            let events = division.events_of(members, &self.events);
+            let pass = self.run_once(&events, &mut watch, on_interval)?;
             if exit == Exit::Success {
-                exit = run.exit;
+                exit = pass.exit;
             }
-            for note in &run.notes {
+            for note in &pass.notes {
                 if !notes.contains(note) {
                     notes.push(note.clone());
                 }
             }
-            // Part of a run would pull the mean down.
+            passes.push(pass);
+            // Part of a run would pull the mean down, and cannot stand beside whole passes.
             if watch.interrupted() && !runs.is_empty() {
                 notes.push(format!(
                     "interrupted: these are the {} whole runs of {wanted}",
                     runs.len()
                 ));
-            } else {
-                runs.push(run);
+                break;
+            } else if watch.interrupted() && division.passes.len() > 1 {
+                return Err(Problem::unable("interrupted before every pass had run"));
             }
+            if passes.len() == division.passes.len() {
+                runs.push(Run { passes: std::mem::take(&mut passes) });
+            }
+            if runs.len() == wanted || watch.interrupted() {
+                break;
+            }
+            progress.advance();
         }
-        let failed = runs.iter().filter(|run| run.exit != Exit::Success).count();
-        if runs.len() > 1 && failed > 0 {
-            notes.push(format!("the command failed in {failed} of {} runs", runs.len()));
+        let every_pass = runs.iter().flat_map(|run| &run.passes);
+        let (all, failed) = (
+            every_pass.clone().count(),
+            every_pass.filter(|pass| pass.exit != Exit::Success).count(),
+        );
+        if all > 1 && failed > 0 {
+            notes.push(format!("the command failed in {failed} of {all} runs"));
+        }
+        if division.passes.len() > 1 && division.witness.is_none() {
+            notes.push("no event fits in every pass, so only their times show whether they did the same work".into());
         }
         Ok(Results {
             command: self
@@ -71,6 +97,8 @@ impl Job<'_> {
             backend: self.backend,
             scope: self.scope,
             events: self.events,
+            in_passes: self.args.passes,
+            division,
             runs,
             notes,
             exit,
@@ -79,13 +107,14 @@ impl Job<'_> {
 
     fn run_once(
         &self,
+        events: &[ResolvedEvent],
         watch: &mut Watch,
         on_interval: &mut OnInterval<'_>,
-    ) -> Result<Run, Problem> {
+    ) -> Result<Pass, Problem> {
         let mut headroom = Headroom::default();
         let cause = |error: &Error| error.failure().map(Failure::cause);
         let (mut counters, mut subject) =
-            headroom.retry(cause, || self.start()).map_err(|error| match error {
+            headroom.retry(cause, || self.start(events)).map_err(|error| match error {
                 Error::Spawn(error) => watch::cannot_run(&self.args.command[0], &error),
                 other => other.into(),
             })?;
@@ -105,10 +134,10 @@ impl Job<'_> {
         if intervals.are_wanted() {
             intervals.report(readings.clone(), elapsed)?;
         }
-        Ok(Run { notes: counters.notes(), readings, elapsed, exit })
+        Ok(Pass { notes: counters.notes(), readings, elapsed, exit })
     }
 
-    fn start(&self) -> Result<(Counters, Subject), Error> {
+    fn start(&self, events: &[ResolvedEvent]) -> Result<(Counters, Subject), Error> {
         let mut builder = Counters::builder()
             .target(self.target.clone())
             .backend(self.backend)
@@ -118,10 +147,10 @@ impl Job<'_> {
             builder = builder.scope(scope.clone());
         }
         if let Some(command) = watch::command(&self.args.command) {
-            let (counters, child) = builder.spawn(command, self.events.clone())?;
+            let (counters, child) = builder.spawn(command, events.to_vec())?;
             return Ok((counters, Subject::Command(child)));
         }
-        let mut counters = builder.open(self.events.clone())?;
+        let mut counters = builder.open(events.to_vec())?;
         counters.start()?;
         let subject = counters.scope().into();
         Ok((counters, subject))

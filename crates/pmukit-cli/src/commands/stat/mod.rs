@@ -4,6 +4,9 @@ mod destination;
 mod dry_run;
 mod json;
 mod measuring;
+mod passes;
+mod plot;
+mod progress;
 mod results;
 mod separated;
 mod text;
@@ -50,12 +53,18 @@ pub(crate) struct Args {
     /// Run the command N times, and show the mean and its spread
     #[arg(short, long, value_name = "N", default_value = "1", conflicts_with = "interval")]
     repeat: NonZeroU32,
+    /// Run the command once for each set of events that fits, so that no count is an estimate
+    #[arg(long, conflicts_with_all = ["interval", "dry_run"])]
+    passes: bool,
     /// Show the counts of every MS milliseconds
     #[arg(short = 'I', long = "interval-print", value_name = "MS")]
     interval: Option<NonZeroU32>,
     /// Stop after N intervals
     #[arg(long, value_name = "N", requires = "interval")]
     interval_count: Option<NonZeroU32>,
+    /// Draw the intervals of -I in FILE, as SVG
+    #[arg(long, value_name = "FILE", requires = "interval")]
+    plot: Option<PathBuf>,
     /// Stop after MS milliseconds
     #[arg(long, value_name = "MS")]
     timeout: Option<NonZeroU32>,
@@ -111,13 +120,21 @@ pub(crate) fn run(args: Args) -> Outcome {
             args.json,
         );
     }
-    let mut format = args.format(&events);
-    let mut destination = Destination::open(args.output.as_deref(), args.append)?;
+    let mut outputs =
+        vec![(args.format(&events), Destination::open(args.output.as_deref(), args.append)?)];
+    if let Some(path) = &args.plot {
+        outputs.push((Box::new(plot::Plot::default()), Destination::open(Some(path), false)?));
+    }
 
     let job = Job { args: &args, target, backend, scope, events };
-    let results =
-        job.measure(&mut |interval| destination.write(|out| format.interval(out, interval)))?;
-    destination.write(|out| format.finish(out, &results))?;
+    let results = job.measure(&mut |interval| {
+        outputs
+            .iter_mut()
+            .try_for_each(|(format, to)| to.write(|out| format.interval(out, interval)))
+    })?;
+    for (format, destination) in &mut outputs {
+        destination.write(|out| format.finish(out, &results))?;
+    }
     // Standard error is free when the results are in a file, which nobody may be watching.
     if args.output.is_some() {
         results.remarks().iter().for_each(output::warn);
@@ -143,6 +160,12 @@ impl Args {
         }
         if self.command.is_empty() && self.repeat.get() > 1 {
             return Err(Problem::bad_input("-r needs a command to repeat"));
+        }
+        if self.command.is_empty() && self.passes {
+            return Err(Problem::bad_input("--passes needs a command to run for each pass"));
+        }
+        if self.plot.is_some() && self.plot == self.output {
+            return Err(Problem::bad_input("--plot and -o name the same file"));
         }
         if self.per_cpu && !matches!(scope, Some(Scope::Cpus(_))) {
             return Err(Problem::bad_input("-A shows CPUs apart, so it needs -a or -C"));

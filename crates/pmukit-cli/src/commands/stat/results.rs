@@ -5,6 +5,7 @@ use std::time::Duration;
 use pmukit::{BackendKind, EventReading, Readings, Target};
 use pmukit_core::{CpuNumber, Failure, Privilege, Reading, ResolvedEvent, Scope, Status, Unit};
 
+use super::passes::Division;
 use crate::problem::Exit;
 
 pub(super) struct Results {
@@ -14,6 +15,9 @@ pub(super) struct Results {
     /// `None` for the command itself.
     pub(super) scope: Option<Scope>,
     pub(super) events: Vec<ResolvedEvent>,
+    pub(super) division: Division,
+    /// `--passes` was asked for, though one may have been enough.
+    pub(super) in_passes: bool,
     pub(super) runs: Vec<Run>,
     /// The counts have been written already, interval by interval.
     pub(super) in_intervals: bool,
@@ -21,7 +25,13 @@ pub(super) struct Results {
     pub(super) exit: Exit,
 }
 
+/// One count of every event.
 pub(super) struct Run {
+    pub(super) passes: Vec<Pass>,
+}
+
+/// One execution of the command.
+pub(super) struct Pass {
     pub(super) readings: Readings,
     pub(super) elapsed: Duration,
     pub(super) exit: Exit,
@@ -43,13 +53,39 @@ impl Interval {
 impl Results {
     pub(super) fn events(&self) -> impl Iterator<Item = EventResult<'_>> {
         (0..self.events.len()).filter_map(|index| {
-            let runs: Vec<_> = self.runs.iter().filter_map(|run| run.readings.get(index)).collect();
+            let runs: Vec<_> =
+                self.runs.iter().filter_map(|run| self.reading(run, index)).collect();
             EventResult::over(&runs)
         })
     }
 
+    /// What `run` counted of the event at `index`, in whichever pass.
+    pub(super) fn reading<'a>(&self, run: &'a Run, index: usize) -> Option<EventReading<'a>> {
+        let (pass, position) = self.division.place_of(index)?;
+        run.passes.get(pass)?.readings.get(position)
+    }
+
+    /// The time of each execution of the command.
     pub(super) fn elapsed(&self) -> Series {
-        Series(self.runs.iter().map(|run| Reading::exact(run.elapsed.as_nanos() as u64)).collect())
+        Series(self.runs.iter().flat_map(|run| &run.passes).map(Pass::nanoseconds).collect())
+    }
+
+    /// How far the passes differed in their work, if there were several.
+    pub(super) fn drift(&self) -> Option<Drift<'_>> {
+        let series = |(number, members): (usize, &Vec<usize>)| {
+            let passes = self.runs.iter().map(|run| &run.passes[number]);
+            Series(match self.division.witness_in(members) {
+                Some(at) => {
+                    passes.filter_map(|pass| Some(pass.readings.get(at)?.reading())).collect()
+                }
+                None => passes.map(Pass::nanoseconds).collect(),
+            })
+        };
+        let witness = self.division.witness.as_ref().map(|witness| &witness.event);
+        (self.division.passes.len() > 1).then(|| Drift {
+            name: witness.map_or("elapsed", |event| &event.name),
+            passes: self.division.passes.iter().enumerate().map(series).collect(),
+        })
     }
 
     /// One sentence for each reason that events have no value, then the notes.
@@ -65,6 +101,28 @@ impl Results {
         let reasons =
             reasons.into_iter().map(|(reason, names)| format!("{}: {reason}", names.join(", ")));
         reasons.chain(self.notes.iter().cloned()).collect()
+    }
+}
+
+impl Pass {
+    fn nanoseconds(&self) -> Reading {
+        Reading::exact(self.elapsed.as_nanos() as u64)
+    }
+}
+
+/// Something that every pass counted.
+pub(super) struct Drift<'a> {
+    pub(super) name: &'a str,
+    pub(super) passes: Vec<Series>,
+}
+
+impl Drift<'_> {
+    /// By how much the greatest pass exceeds the least, as a percentage of the least.
+    pub(super) fn percent(&self) -> Option<f64> {
+        let means = self.passes.iter().map(|pass| pass.mean().map(Mean::as_f64));
+        let means: Vec<f64> = means.collect::<Option<_>>()?;
+        let least = means.iter().copied().reduce(f64::min).filter(|least| *least > 0.0)?;
+        Some(100.0 * (means.into_iter().reduce(f64::max)? - least) / least)
     }
 }
 
@@ -204,6 +262,16 @@ mod tests {
             Series([0, 0, 0, 1].map(Reading::exact).into()).mean(),
             Some(Mean::Fraction(0.25))
         );
+    }
+
+    #[test]
+    fn drift_is_the_gap_between_the_extreme_passes() {
+        let percent = |passes: &[Reading]| {
+            Drift { name: "", passes: passes.iter().map(|pass| Series(vec![*pass])).collect() }
+                .percent()
+        };
+        assert_eq!(percent(&[202, 200, 205].map(Reading::exact)), Some(2.5));
+        assert_eq!(percent(&[Reading::exact(5), Reading::NOT_COUNTED]), None);
     }
 
     #[test]

@@ -81,6 +81,21 @@ impl Format for Text {
             "\n  {}",
             format!("{seconds:.6} s elapsed  {}", spread(&elapsed)).trim_end()
         )?;
+        if let Some(drift) = results.drift() {
+            let (passes, name) = (drift.passes.len(), drift.name);
+            match drift.percent() {
+                Some(percent) => writeln!(
+                    out,
+                    "  {passes} passes, between which {name} drifted by {percent:.2}%"
+                )?,
+                None => writeln!(
+                    out,
+                    "  {passes} passes, whose drift is unknown: one has no count of {name}"
+                )?,
+            }
+        } else if results.in_passes {
+            writeln!(out, "  1 pass was enough")?;
+        }
         for (position, remark) in results.remarks().iter().enumerate() {
             writeln!(
                 out,
@@ -92,7 +107,7 @@ impl Format for Text {
     }
 }
 
-fn subject(results: &Results) -> String {
+pub(super) fn subject(results: &Results) -> String {
     let command = format!("`{}`", results.command.join(" "));
     let list = |ids: Vec<u32>| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     let counted = match &results.scope {
