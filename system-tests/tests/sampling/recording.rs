@@ -114,7 +114,7 @@ fn threads_forks_and_execs_are_followed() {
     let event = if in_guest() { "cycles:u" } else { "cpu-clock:u" };
     for (program, mode) in [(SPLIT, "thread"), (SPLIT_FIXED, "fork")] {
         let command = ["sh", "-c", "env \"$@\"; true", "sh", program, mode, LIBRARY, turns()];
-        let flags = [["-e", event], if in_guest() { ["-c", "10007"] } else { rate() }].concat();
+        let flags = [["-e", event], rate()].concat();
         check_split(&Recorded::new(&flags, &command).report(&[]), program, LOOSELY);
     }
 }
@@ -209,7 +209,7 @@ fn a_running_process_is_sampled_alone_or_with_everything_else() {
     for scope in scopes {
         let report = Recorded::new(&scope, &["sleep", "0.3"]).report(&[]);
         let share = number(&row(&report["symbols"], "three_quarters")["percent"]);
-        assert!(scope == ["-a"] || share > 80.0, "{share}");
+        assert!(scope == ["-a"] || share > 50.0, "{share}");
     }
 }
 

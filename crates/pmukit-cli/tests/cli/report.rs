@@ -1,1 +1,91 @@
-//! `pmukit report`.
+//! `pmukit report`, on a profile whose samples are made up.
+
+use pmukit_core::sample::{Sample, SampleLoss};
+use pmukit_core::{ProcessId, ThreadId};
+use pmukit_profile::{Collector, Destination, Mapping};
+use tempfile::TempDir;
+
+use crate::{json, pmukit};
+
+const MARKUP: &str = "</svg><script>&\"";
+
+/// Three samples of cycles in `[app]`, and one in `[lib]` that it called; one of faults.
+fn folder_with_profile() -> TempDir {
+    let (process, thread) = (ProcessId(1), ThreadId(1));
+    let mut collector = Collector::new([("cycles", "count"), ("faults", "count")]);
+    collector.name_thread(process, thread, MARKUP);
+    collector.map(process, &Mapping::new(0x1000..0x2000, 0, "[app]"));
+    collector.map(process, &Mapping::new(0x2000..0x3000, 0, "[lib]"));
+    let in_app = Sample { event: 0, address: 0x1010, process, thread, time_ns: 0, call_chain: &[] };
+    let in_lib = Sample { address: 0x2020, call_chain: &[0x1011], ..in_app };
+    for sample in [in_app, in_app, in_app, in_lib, Sample { event: 1, ..in_lib }] {
+        collector.sample(&sample, 1000, 0);
+    }
+    collector.add_loss(SampleLoss { lost: 5, throttled: 2 });
+    let folder = tempfile::tempdir().unwrap();
+    let destination = Destination::new(folder.path().join("pmukit.pb.gz")).unwrap();
+    destination.save(&collector.finish()).unwrap();
+    folder
+}
+
+#[track_caller]
+fn check(flags: &str, status: i32, stdout: &str, says: &str) -> TempDir {
+    let folder = folder_with_profile();
+    std::fs::write(folder.path().join("cut"), b"\x1f\x8b\x08").unwrap();
+    let run = pmukit().current_dir(folder.path()).arg("report").args(flags.split(' '));
+    let run = run.assert().code(status);
+    let [printed, said] =
+        [&run.get_output().stdout, &run.get_output().stderr].map(|it| String::from_utf8_lossy(it));
+    assert_eq!(printed, stdout);
+    assert!(said.contains(says), "{flags}: {said}");
+    folder
+}
+
+#[test]
+fn text_shows_shares_and_losses() {
+    let by_symbol = "\
+4 samples of cycles, standing for 4,000 events
+
+  self  inclusive  samples  module  symbol
+75.00%    100.00%        3  [app]   [app]+0x10
+25.00%     25.00%        1  [lib]   [lib]+0x20
+";
+    check("-e CYCLES", 0, by_symbol, "5 samples were lost");
+    let by_module = "\
+1 sample of faults, standing for 1,000 events
+
+   self  inclusive  samples  module
+100.00%    100.00%        1  [lib]
+";
+    check("-e faults --by module --inclusive --top 1", 0, by_module, "throttled sampling 2 times");
+    let folded = format!("{MARKUP};[app]+0x10 3\n{MARKUP};[app]+0x10;[lib]+0x20 1\n");
+    check("--folded", 0, &folded, "cycles alone");
+}
+
+#[test]
+fn json_has_the_promised_fields() {
+    let folder = folder_with_profile();
+    let report = json(&["report", folder.path().join("pmukit.pb.gz").to_str().unwrap()]);
+    assert_eq!((&report["samples"], &report["lost"]), (&4.into(), &5.into()));
+    let symbols = report["symbols"].as_array().unwrap().iter();
+    let symbols: Vec<_> =
+        symbols.map(|it| format!("{} {} {}", it["name"], it["module"], it["samples"])).collect();
+    assert_eq!(symbols, [r#""[app]+0x10" "[app]" 3"#, r#""[lib]+0x20" "[lib]" 1"#]);
+}
+
+#[test]
+fn bad_input_names_its_cause() {
+    check("absent", 2, "", "absent: ");
+    check("cut", 2, "", "cut: not a pprof profile, or a damaged one");
+    check("-e misses", 2, "", "it has cycles, faults");
+    check("--flamegraph ./pmukit.pb.gz", 2, "", "would overwrite the profile");
+}
+
+#[cfg(feature = "flamegraph")]
+#[test]
+fn markup_in_a_name_stays_text_in_the_flame_graph() {
+    let folder = check("--flamegraph out.svg", 0, "", "lost");
+    let svg = std::fs::read_to_string(folder.path().join("out.svg")).unwrap();
+    assert!(svg.contains("&lt;/svg&gt;&lt;script&gt;&amp;&quot; (4 samples, 100.00%)"));
+    assert!(svg.contains("[lib]+0x20 (1 samples, 25.00%)") && !svg.contains("<script>&"));
+}

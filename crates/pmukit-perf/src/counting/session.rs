@@ -152,7 +152,7 @@ impl Session for PerfSession {
 
     fn drain(&mut self, each: &mut dyn FnMut(&Sample<'_>)) -> Result<SampleLoss, Failure> {
         self.check_opener()?;
-        Ok(self.overflows.drain(each))
+        self.overflows.drain(each)
     }
 
     fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {

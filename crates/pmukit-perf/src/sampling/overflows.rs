@@ -1,7 +1,8 @@
 //! Periods on the events of a counting session.
 //!
 //! The kernel cannot turn a counting event into a sampling one, and reopening it would leave a gap
-//! in its count. So a period opens a twin of the event, which only samples.
+//! in its count. So a period opens a twin of the event, which only samples. The twin is pinned: one
+//! that took turns with other events would miss samples and say nothing.
 
 use pmukit_core::sample::{Delivery, Overflow, Sample, SampleLoss};
 use pmukit_core::{
@@ -108,7 +109,10 @@ impl Overflows {
     }
 
     /// Samples come ring by ring, and the loss is that since the last call.
-    pub(crate) fn drain(&mut self, each: &mut dyn FnMut(&Sample<'_>)) -> SampleLoss {
+    pub(crate) fn drain(
+        &mut self,
+        each: &mut dyn FnMut(&Sample<'_>),
+    ) -> Result<SampleLoss, Failure> {
         for (sample, call_chain) in self.left_over.drain(..) {
             each(&Sample { call_chain: &call_chain, ..sample });
         }
@@ -117,11 +121,18 @@ impl Overflows {
             twin.drain(each);
             total += twin.sampler().loss();
         }
+        if self.twins.iter().any(|(_, twin)| twin.sampler().is_evicted()) {
+            return Err(Failure::new(
+                Cause::Busy,
+                "sampling has stopped, since others hold the counters",
+            )
+            .with_remedy("set the period again when they are done"));
+        }
         let reported = std::mem::replace(&mut self.loss_reported, total);
-        SampleLoss {
+        Ok(SampleLoss {
             lost: total.lost.saturating_sub(reported.lost),
             throttled: total.throttled.saturating_sub(reported.throttled),
-        }
+        })
     }
 
     fn open(
@@ -131,11 +142,13 @@ impl Overflows {
         event: &ResolvedEvent,
         Overflow { period, delivery }: Overflow,
     ) -> Result<Twin, Failure> {
+        let mut event = event.clone();
+        (event.options.pinned, event.options.exclusive) = (true, false);
         let open = |call_chains, ring_bytes| {
             let (sampler, _notes) = opening::open(&Order {
                 backend,
                 scope: &self.scope,
-                events: vec![(position, event, Rate::Period(period))],
+                events: vec![(position, &event, Rate::Period(period))],
                 call_chains,
                 tracked: false,
                 starts_at_exec: self.before_exec,

@@ -97,6 +97,11 @@ impl Sampler {
         lost > 0 || self.torn.load(Ordering::Relaxed) > 0
     }
 
+    /// Whether a pinned event found no counter, after which it reads as an empty file.
+    pub(super) fn is_evicted(&self) -> bool {
+        self.descriptors.iter().any(|it| matches!(crate::sys::read(&it.file, &mut [0; 2]), Ok(0)))
+    }
+
     fn counted_lost(&self, of_trackers: bool) -> Option<u64> {
         let lost = |descriptor: &Descriptor| {
             let mut value_and_lost = [0; 2];

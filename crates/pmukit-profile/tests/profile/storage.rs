@@ -44,6 +44,29 @@ fn what_is_written_is_read_back() {
     assert_eq!(folded(&read), ["[a]+0x520;[a]+0x510 1"]);
 }
 
+/// Every later release must pass this. The expected counts are those of `go tool pprof -top`.
+#[test]
+fn a_profile_of_release_0_1_0_still_opens() {
+    let profile = Profile::read(&include_bytes!("written-by/0.1.0.pb.gz")[..]).unwrap();
+    let events = profile.events().iter().map(|it| (&*it.name, &*it.unit, it.total.samples));
+    let expected = [("cpu-clock:u", "nanoseconds", 145), ("page-faults/period=50/u", "count", 9)];
+    assert_eq!(events.collect::<Vec<_>>(), expected);
+    assert_eq!(profile.events()[1].total.weight, 450);
+    for (grouping, rank, name, source, own, inclusive) in [
+        (Grouping::Symbol, 0, "words::count", None, 72, 74),
+        (Grouping::Symbol, 2, "core::slice::sort::unstable::quicksort::quicksort", None, 15, 17),
+        (Grouping::InlinedSymbol, 0, "words::scramble", None, 50, 50),
+        (Grouping::Line, 1, "words::scramble", Some(("demo/words.rs", 9)), 21, 21),
+    ] {
+        let row = &profile.rows(0, grouping)[rank];
+        assert_eq!((&*row.name, row.module, row.source), (name, "words", source));
+        assert_eq!((row.own.samples, row.inclusive.samples), (own, inclusive));
+    }
+    let inlined =
+        |line: &String| line.starts_with("words;") && line.contains("generate;words::scramble");
+    assert!(folded(&profile).iter().any(inlined));
+}
+
 #[test]
 fn another_writer_may_use_any_ids_no_gzip_and_empty_stacks() {
     let location_99_at_0x20 = b"\x22\x04\x08\x63\x18\x20";

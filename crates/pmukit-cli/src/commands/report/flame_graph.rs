@@ -15,6 +15,7 @@ pub(super) fn save(
 ) -> Result<(), Problem> {
     use std::io;
 
+    use inferno::flamegraph::color::{MultiPalette, Palette};
     use inferno::flamegraph::{Options, from_reader};
 
     /// Names repeat in folded text, so a small file can stand for more of it than fits in memory.
@@ -54,6 +55,8 @@ pub(super) fn save(
     }
     .into();
     options.deterministic = true;
+    // Light enough for black text, and it tells the standard library from the program.
+    options.colors = Palette::Multi(MultiPalette::Rust);
     let mut svg = Vec::new();
     from_reader(&mut options, folded.0.as_slice(), &mut svg)
         .and_then(|()| std::fs::write(path, svg))
