@@ -122,7 +122,8 @@ impl Msr {
                 Rejection::Whole(failure) => failure,
                 Rejection::Events(mut refusals) => refusals.swap_remove(0).1,
             })?;
-        let admissions = events().map(|_| Admission::Counting(Privilege::default())).collect();
+        let seats = run.cpus.iter().flat_map(|cpu| &cpu.passes).take(1).flat_map(|it| &it.seats);
+        let admissions = seats.map(|seat| Admission::Counting(seat.privilege)).collect();
         Ok(Box::new(MsrSession::new(self, run, admissions, notes)?))
     }
 

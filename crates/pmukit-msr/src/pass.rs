@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 
 use pmukit_core::{
-    Cause, CounterRead, CounterSet, Failure, Program, RegisterAddress, RegisterRole, RegisterWrite,
+    Cause, CounterRead, CounterSet, Failure, Privilege, Program, RegisterAddress, RegisterRole,
+    RegisterWrite,
 };
 
 use crate::journal::{CpuRecord, SavedControl, SavedCount, Written};
@@ -29,6 +30,8 @@ pub(crate) struct Seat {
     /// The position of its event, and of the source within that.
     pub(crate) origin: (usize, usize),
     pub(crate) read: CounterRead,
+    /// The levels that count, as far as the registers tell.
+    pub(crate) privilege: Privilege,
     /// If any of these changes, the count is disturbed.
     pub(crate) watched: BitSet,
 }
@@ -59,6 +62,7 @@ impl Pass {
             origin,
             // A bad index would be a SIGSEGV, so only the encoder's own is used.
             read: CounterRead { rdpmc: None, ..*read },
+            privilege: Privilege::default(),
             watched: BitSet::default(),
         };
         let mut seats: Vec<_> = program.reads.iter().zip(origins).map(seat).collect();
@@ -88,10 +92,12 @@ impl Pass {
                 let is_here =
                     |seat: &&mut Seat| seat.read.register.address() == read.register.address();
                 for seat in seats.iter_mut().filter(is_here) {
+                    let state = inspect(&running);
                     seat.read.rdpmc = read.rdpmc;
+                    seat.privilege = state.request.unwrap_or_default().privilege;
                     // A Pentium 4's events tag one another's micro-operations, so all depend on all.
                     if !processor.is_netburst() {
-                        seat.watched = pmu.dependencies(counter, &inspect(&running));
+                        seat.watched = pmu.dependencies(counter, &state);
                         attributed.extend(seat.watched.iter());
                     }
                 }

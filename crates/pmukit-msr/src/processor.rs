@@ -32,6 +32,8 @@ pub(crate) struct CorePmu {
     pub(crate) family: Family,
     /// Every counter, including any that the encoder avoids.
     pub(crate) counters: CounterSet,
+    /// The registers that tell which of them are running.
+    pub(crate) selectors: Vec<RegisterAddress>,
 }
 
 fn is_amd(identity: X86Identity) -> bool {
@@ -63,7 +65,12 @@ impl Processor {
                 _ => pmu.counters.general().len() < 8,
             };
             let encoder = X86Pmu::new(&pmu)?.with_cpuid(&reader).with_smt(smt);
-            Some(CorePmu { encoder, family: pmu.family, counters: pmu.counters })
+            let counters = match pmu.family {
+                Family::NetBurst => pmu.counters,
+                _ => encoder.counters(),
+            };
+            let selectors = counters.iter().map(|it| encoder.controls(it)[0].address()).collect();
+            Some(CorePmu { encoder, family: pmu.family, counters, selectors })
         });
         let core_type = cpuid::core_type(&reader);
         let is_mine = |core: &Pmu| core.core_type == core_type;

@@ -1,7 +1,5 @@
 //! What others are counting with, and putting back what we changed without touching that.
 
-use std::convert::Infallible;
-
 use pmukit_core::{Counter, CounterSet, Failure, RegisterAddress};
 use pmukit_x86::CounterState;
 
@@ -15,14 +13,7 @@ pub(crate) fn survey(
     pmu: &CorePmu,
     snapshot: &mut Snapshot<'_>,
 ) -> Result<Vec<(Counter, CounterState)>, Failure> {
-    let mut always_read = Vec::new();
-    for counter in pmu.counters.iter() {
-        let Ok(_) = pmu.encoder.inspect(counter, |address| {
-            always_read.push(address);
-            Ok::<_, Infallible>(0)
-        });
-    }
-    snapshot.fetch(always_read)?;
+    snapshot.fetch(pmu.selectors.iter().copied())?;
     let inspect = |counter| Ok((counter, pmu.encoder.inspect(counter, |at| snapshot.get(at))?));
     pmu.counters.iter().map(inspect).collect()
 }

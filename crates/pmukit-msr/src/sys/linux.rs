@@ -55,14 +55,14 @@ pub(crate) fn read_batch(
 
 /// Locks or unlocks one byte of `file` without waiting. The lock belongs to the open file.
 pub(crate) fn set_byte_lock(file: &File, byte: u8, lock: bool) -> io::Result<()> {
-    let mut range = libc::flock64 {
+    let mut range = libc::flock {
         l_type: if lock { libc::F_WRLCK } else { libc::F_UNLCK } as _,
         l_whence: libc::SEEK_SET as _,
         l_start: byte.into(),
         l_len: 1,
         l_pid: 0,
     };
-    // SAFETY: F_OFD_SETLK takes a `flock64` on every word size, and `range` outlives the call.
+    // SAFETY: F_OFD_SETLK takes a `flock`, and `range` outlives the call.
     match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw mut range) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),

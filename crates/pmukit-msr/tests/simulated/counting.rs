@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use pmukit_core::{Cause, CounterSet, EnergyDomain, FreeRunning, Request, SourceKind, Status};
+use pmukit_core::{
+    Admission, Cause, CounterSet, EnergyDomain, FreeRunning, Privilege, Request, SourceKind, Status,
+};
 use pmukit_sim::{Burst, Model, Signal};
 use pmukit_x86::X86Pmu;
 
@@ -159,8 +161,10 @@ fn a_bare_program_is_run_checked_and_restored() {
         simulated.backend().open_program(&pmu.program(&[request], &placement).unwrap(), &cpus)
     };
     let mut request = event.sources[0].request.unwrap();
+    request.privilege = Privilege::USER;
     let before = simulated.machine().controls();
     let mut session = open(request).unwrap();
+    assert_eq!(session.admissions(), [Admission::Counting(Privilege::USER)]);
     session.start().unwrap();
     simulated.emit(0, signal, 42);
     assert_eq!(exact(&mut *session), [Some(42)]);

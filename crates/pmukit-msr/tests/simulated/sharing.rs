@@ -19,8 +19,10 @@ fn the_watchdog_keeps_counting() {
         simulated.machine().start_watchdog().unwrap();
         let first = simulated.peek(count);
         let mut session = started(&simulated.backend(), &[event], "0");
-        simulated.emit(0, if signal == cycles { cycles } else { signal }, 5);
-        simulated.emit(0, cycles, if signal == cycles { 0 } else { 5 });
+        simulated.emit(0, signal, 5);
+        if signal != cycles {
+            simulated.emit(0, cycles, 5);
+        }
         session.stop().unwrap();
         simulated.emit(0, cycles, 20);
         assert_eq!(exact(&mut *session), [Some(5)], "{model:?}");

@@ -1,0 +1,67 @@
+//! `pmukit msr recover`.
+
+use pmukit::msr::{Msr, Recovered, Recovery};
+use serde::Serialize;
+
+use super::Mode;
+use crate::output;
+use crate::problem::{Exit, Outcome};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    journals: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    journal: &'a str,
+    pid: Option<u32>,
+    outcome: &'static str,
+    restored: usize,
+    taken_over: usize,
+    message: String,
+}
+
+impl<'a> Row<'a> {
+    fn new(recovery: &'a Recovery) -> Self {
+        let (outcome, restored, taken_over, message) = match &recovery.outcome {
+            &Ok(Recovered::Restored { registers, taken_over }) => {
+                let message =
+                    format!("registers restored: {registers}; left to others: {taken_over}");
+                ("restored", registers, taken_over, message)
+            }
+            Ok(Recovered::StillRunning) => ("running", 0, 0, "still running, so left alone".into()),
+            Ok(_) => ("dropped", 0, 0, "from an earlier boot, so dropped".into()),
+            Err(failure) => ("failed", 0, 0, failure.to_string()),
+        };
+        Self {
+            journal: &recovery.journal,
+            pid: recovery.pid,
+            outcome,
+            restored,
+            taken_over,
+            message,
+        }
+    }
+}
+
+pub(super) fn run(mode: Mode) -> Outcome {
+    mode.perform(&Msr::default(), Msr::recover, |recoveries| {
+        let journals: Vec<_> = recoveries.iter().map(Row::new).collect();
+        if mode.json {
+            output::print_json(&Report { journals })?;
+        } else {
+            output::print(|out| {
+                if journals.is_empty() {
+                    writeln!(out, "nothing to recover")?;
+                }
+                journals.iter().try_for_each(|row| match row.pid {
+                    Some(pid) => writeln!(out, "process {pid}: {}", row.message),
+                    None => writeln!(out, "{}: {}", row.journal.escape_debug(), row.message),
+                })
+            })?;
+        }
+        let failed = recoveries.iter().any(|recovery| recovery.outcome.is_err());
+        Ok(if failed { Exit::Unable } else { Exit::Success })
+    })
+}
