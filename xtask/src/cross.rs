@@ -8,7 +8,7 @@ use crate::toolchain::{self, Library};
 const HOSTED: [&str; 4] = [
     "x86_64-unknown-freebsd",
     "i686-unknown-linux-gnu",
-    "x86_64-pc-windows-gnu",
+    "x86_64-pc-windows-msvc",
     "aarch64-apple-darwin",
 ];
 const BARE_METAL: &str = "x86_64-unknown-none";

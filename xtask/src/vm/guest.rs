@@ -101,7 +101,8 @@ impl Guest {
                     options: &["-M", "pc", "-smp", "2"],
                     console: "ttyS0",
                 }),
-                cpus: &["Skylake-Server"],
+                // The Opteron claims counters, and QEMU swallows what is written to them.
+                cpus: &["Skylake-Server", "Opteron_G1"],
                 tests: &["guest", "msr_driver"],
                 has_command_line: true,
             },
