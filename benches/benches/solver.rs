@@ -1,12 +1,15 @@
-//! The solver beside a plain backtracking search over the same counter masks.
-
-#![expect(missing_docs, reason = "criterion's macros make undocumented functions")]
+//! The solver beside a plain backtracking search over the same counter masks, and the time to plan
+//! a long list.
 
 use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use pmukit_solver::{Busy, Demand, Effort, fewest_passes, place};
+use pmukit::Target;
+use pmukit::plan::PlanOptions;
+use pmukit::resolve::Syntax;
+use pmukit_core::{EventFlags, ResolvedEvent};
+use pmukit_solver::{Busy, Demand, place};
 
 /// Gives the first event each free counter in turn, and recurses on the rest. It works on bit masks
 /// and allocates nothing, so it is as quick as this method gets.
@@ -77,12 +80,29 @@ fn placement(criterion: &mut Criterion) {
     compare(criterion, "12 on 11, and 1 elsewhere", &[[vec![0x7ff; 12], vec![0x1800]].concat()]);
 }
 
-fn passes(criterion: &mut Criterion) {
-    let bundles: Vec<[Demand; 1]> =
-        ordinary_sets(100, 8, 1)[0].iter().map(|&mask| [Demand::on(mask)]).collect();
-    criterion.bench_function("fewest passes for 100 events", |bencher| {
-        bencher.iter(|| fewest_passes(black_box(&bundles), Busy::NONE, Effort::DEFAULT));
-    });
+/// A hundred events from all over a CPU's table, each of which can be counted alone.
+fn hundred_events(target: &Target) -> Vec<ResolvedEvent> {
+    let listed = target.cores()[0]
+        .table
+        .iter()
+        .filter(|(_, event)| !event.flags.contains(EventFlags::ALIAS));
+    let resolved = listed.filter_map(|(_, event)| target.resolve(event.name, Syntax::Pfm).ok());
+    let countable: Vec<_> =
+        resolved.filter(|alone| target.plan(alone, &PlanOptions::default()).is_ok()).collect();
+    (0..100).flat_map(|n| countable[n * countable.len() / 100].clone()).collect()
+}
+
+fn planning(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("plan 100 events");
+    for cpu in ["skylakex", "alderlake", "zen3", "amd15h", "p4", "power5", "power7", "power9"] {
+        let target = Target::named(cpu).unwrap();
+        let events = hundred_events(&target);
+        let plan = || target.plan(black_box(&events), &PlanOptions::default()).unwrap();
+        let proof = if plan().is_fewest() { "proved" } else { "unproved" };
+        let name = format!("{cpu}, {} passes, {proof}", plan().rounds().len());
+        group.bench_function(name, |bencher| bencher.iter(plan));
+    }
+    group.finish();
 }
 
 criterion_group! {
@@ -91,6 +111,6 @@ criterion_group! {
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(1));
-    targets = placement, passes
+    targets = placement, planning
 }
 criterion_main!(benches);

@@ -19,14 +19,14 @@ pub struct Seat {
 /// A slice of one [`Seat`] for each demand, held inline.
 #[derive(Clone, Copy)]
 pub struct Seats {
-    len: u8,
+    len: usize,
     seats: [Seat; MAX_COUNTERS],
 }
 
 impl Deref for Seats {
     type Target = [Seat];
     fn deref(&self) -> &[Seat] {
-        &self.seats[..usize::from(self.len)]
+        &self.seats[..self.len]
     }
 }
 
@@ -44,32 +44,43 @@ impl fmt::Debug for Seats {
 /// searched, and only where the matching gets them wrong.
 #[inline]
 pub fn place<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>) -> Option<Seats> {
-    if demands.len() > MAX_COUNTERS {
-        return None;
+    match take_lowest_free(demands, busy.counters) {
+        Some(counters) => {
+            let mut seats = [Seat::default(); MAX_COUNTERS];
+            seats.iter_mut().zip(counters).for_each(|(seat, counter)| seat.counter = counter);
+            Some(Seats { len: demands.len(), seats })
+        }
+        None => search(demands, busy),
     }
-    let mut found = Seats { len: demands.len() as u8, seats: [Seat::default(); MAX_COUNTERS] };
-    let seats = &mut found.seats[..demands.len()];
-    (take_lowest_free(demands, busy.counters, seats) || rearrange(demands, busy, seats))
-        .then_some(found)
 }
 
-/// Most sets need no event to give way to another.
+/// Most sets are short, and need no event to give way to another. Their counters are gathered in
+/// one word, a byte each, since copying out an array that was just written bytewise stalls the CPU.
 #[inline]
-fn take_lowest_free<D: Borrow<Demand>>(demands: &[D], busy: u64, seats: &mut [Seat]) -> bool {
-    let mut free = !busy;
-    for (demand, seat) in demands.iter().map(Borrow::borrow).zip(seats) {
+fn take_lowest_free<D: Borrow<Demand>>(demands: &[D], busy: u64) -> Option<[u8; 8]> {
+    if demands.len() > size_of::<u64>() {
+        return None;
+    }
+    let (mut free, mut counters) = (!busy, 0u64);
+    for (index, demand) in demands.iter().map(Borrow::borrow).enumerate() {
         let choices = demand.counters & free;
         if choices == 0 || !demand.plain {
-            return false;
+            return None;
         }
-        seat.counter = choices.trailing_zeros() as u8;
+        counters |= u64::from(choices.trailing_zeros()) << (8 * index);
         free ^= choices & choices.wrapping_neg();
     }
-    true
+    Some(counters.to_le_bytes())
 }
 
 #[inline(never)]
-fn rearrange<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>, seats: &mut [Seat]) -> bool {
+fn search<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>) -> Option<Seats> {
+    let mut seats = [Seat::default(); MAX_COUNTERS];
+    fill(demands, busy, seats.get_mut(..demands.len())?)
+        .then_some(Seats { len: demands.len(), seats })
+}
+
+fn fill<D: Borrow<Demand>>(demands: &[D], busy: Busy<'_>, seats: &mut [Seat]) -> bool {
     let (mut reached, mut needed, mut plain) = (0, 0, true);
     for demand in demands.iter().map(Borrow::borrow) {
         reached |= demand.footprint(demand.usable(demand.counters, busy.counters));

@@ -20,6 +20,8 @@ mod export;
 mod needs;
 mod pass;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use pmukit_core::{CounterSet, Register, ResolvedEvent};
 

@@ -3,13 +3,15 @@
 use std::io::{self, Write};
 
 use pmukit::plan::Pass;
-use pmukit_core::{Counter, RegisterWrite};
+use pmukit_core::{Counter, CounterSet, RegisterWrite};
 
 use super::{PassReport, Report};
 use crate::output::{Align, CAUTION, Columns, FAINT, HEADING};
 
 /// Passes stand side by side for as long as they fit in this width, and sentences wrap at it.
 const PAGE_WIDTH: usize = 100;
+/// With more counters than this, the free ones get one line between them.
+const MOST_ROWS: usize = 12;
 const COUNTER_COLUMN_WIDTH: usize = 20;
 
 pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, with_writes: bool) -> io::Result<()> {
@@ -109,14 +111,20 @@ fn write_grid(
     let mut grid = Columns::new(vec![Align::Left; 1 + passes.len()]).indented(2);
     grid.heading(std::iter::once("").chain(columns.iter().map(|column| &*column[0])));
     let first = passes[0].pass;
+    let mut left_out = CounterSet::EMPTY;
     for (row, counter) in (1..).zip(first.counters().iter()) {
+        if first.counters().len() > MOST_ROWS && columns.iter().all(|column| column[row] == FREE) {
+            left_out = left_out.with(counter);
+            continue;
+        }
         let cells = columns.iter().map(|column| match &*column[row] {
             empty @ (FREE | RESERVED) => format!("{FAINT}{empty}{FAINT:#}"),
             events => events.to_owned(),
         });
         grid.row(std::iter::once(first.counter_name(counter)).chain(cells));
     }
-    grid.write(out)
+    grid.write(out)?;
+    if left_out.is_empty() { Ok(()) } else { writeln!(out, "  {FAINT}free: {left_out}{FAINT:#}") }
 }
 
 fn write_writes(
