@@ -1,4 +1,4 @@
-//! Each guest of `cargo xtask vm` has what its tests rely on. Only the kernel is asked, not pmukit.
+//! Each guest of `cargo xtask vm` has what its tests rely on, and pmukit describes it rightly.
 #![cfg(target_os = "linux")]
 
 use std::fs::{self, File};
@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, io};
 
+use pmukit::system::{Hypervisor, Processor};
 use pmukit_system_tests::{in_guest, program, skip};
 
 const PMUS: &str = "/sys/bus/event_source/devices";
@@ -58,4 +59,31 @@ fn has_the_expected_pmu_or_driver() {
         }
         other => panic!("unknown guest {other}"),
     }
+}
+
+#[test]
+fn its_processor_is_described() {
+    if !in_guest() {
+        skip!("needs a guest: run `cargo xtask vm`");
+    }
+    let found = Processor::detect();
+    let present = |name: Option<&str>| Some(Hypervisor::Present(name.map(String::from)));
+    let (vendor, cpus, hypervisor) = match env::var("PMUKIT_GUEST").unwrap().as_str() {
+        "arm64" => ("Arm", 1, None),
+        "ppc64" => ("IBM", 1, present(None)),
+        "x86" if env::var("PMUKIT_GUEST_CPU").unwrap().starts_with("Opteron") => {
+            ("AuthenticAMD", 2, present(Some("QEMU")))
+        }
+        "x86" => ("GenuineIntel", 2, present(Some("QEMU"))),
+        _ => {
+            assert!(!found.tlbs.is_empty(), "{found:?}");
+            ("GenuineIntel", 1, Some(Hypervisor::Absent))
+        }
+    };
+    assert_eq!(found.vendor.as_deref(), Some(vendor));
+    assert_eq!((found.cpus, &found.hypervisor), (Some(cpus), &hypervisor));
+    assert!(found.model.is_some() && !found.caches.is_empty(), "{found:?}");
+    println!("{}", found.model.unwrap());
+    found.caches.iter().for_each(|cache| println!("cache {cache}"));
+    found.tlbs.iter().for_each(|tlb| println!("TLB {tlb}"));
 }

@@ -45,6 +45,7 @@ pub fn memory() -> Option<Memory> {
 
 /// Each executable segment of the program and its shared libraries: the file, and its addresses.
 pub fn code_segments() -> Vec<(PathBuf, Range<u64>)> {
+    const PF_X: u32 = 1;
     type Segments = Vec<(PathBuf, Range<u64>)>;
 
     unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
@@ -59,7 +60,7 @@ pub fn code_segments() -> Vec<(PathBuf, Range<u64>)> {
             (CStr::from_ptr(object.dlpi_name), headers)
         };
         for header in headers {
-            if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0 {
+            if header.p_type == libc::PT_LOAD && header.p_flags & PF_X != 0 {
                 let start = u64::from(object.dlpi_addr.wrapping_add(header.p_vaddr));
                 let path = OsStr::from_bytes(name.to_bytes()).into();
                 all.push((path, start..start + u64::from(header.p_memsz)));

@@ -2,7 +2,45 @@
 
 use raw_cpuid::{CacheType, CpuId, CpuIdReader};
 
+use super::Contents::{Data, Instructions, Unified};
 use super::{Cache, Contents, Hypervisor, Processor, tlb};
+
+/// The caches in leaf 2, which is all that a P6 or an early Pentium 4 has: the byte, level,
+/// contents, KiB, ways and line size.
+const DESCRIPTORS: &[(u8, u8, Contents, u64, u32, u32)] = &[
+    (0x06, 1, Instructions, 8, 4, 32),
+    (0x08, 1, Instructions, 16, 4, 32),
+    (0x0a, 1, Data, 8, 2, 32),
+    (0x0c, 1, Data, 16, 4, 32),
+    (0x22, 3, Unified, 512, 4, 64),
+    (0x23, 3, Unified, 1024, 8, 64),
+    (0x25, 3, Unified, 2048, 8, 64),
+    (0x29, 3, Unified, 4096, 8, 64),
+    (0x2c, 1, Data, 32, 8, 64),
+    (0x30, 1, Instructions, 32, 8, 64),
+    (0x41, 2, Unified, 128, 4, 32),
+    (0x42, 2, Unified, 256, 4, 32),
+    (0x43, 2, Unified, 512, 4, 32),
+    (0x44, 2, Unified, 1024, 4, 32),
+    (0x45, 2, Unified, 2048, 4, 32),
+    (0x60, 1, Data, 16, 8, 64),
+    (0x66, 1, Data, 8, 4, 64),
+    (0x67, 1, Data, 16, 4, 64),
+    (0x68, 1, Data, 32, 4, 64),
+    (0x78, 2, Unified, 1024, 4, 64),
+    (0x79, 2, Unified, 128, 8, 64),
+    (0x7a, 2, Unified, 256, 8, 64),
+    (0x7b, 2, Unified, 512, 8, 64),
+    (0x7c, 2, Unified, 1024, 8, 64),
+    (0x7d, 2, Unified, 2048, 8, 64),
+    (0x7f, 2, Unified, 512, 2, 64),
+    (0x82, 2, Unified, 256, 8, 32),
+    (0x83, 2, Unified, 512, 8, 32),
+    (0x84, 2, Unified, 1024, 8, 32),
+    (0x85, 2, Unified, 2048, 8, 32),
+    (0x86, 2, Unified, 512, 4, 64),
+    (0x87, 2, Unified, 1024, 8, 64),
+];
 
 pub(super) fn describe(reader: impl CpuIdReader) -> Processor {
     let cpuid = CpuId::with_cpuid_reader(reader.clone());
@@ -14,7 +52,7 @@ pub(super) fn describe(reader: impl CpuIdReader) -> Processor {
         model: brand.filter(|brand| !brand.is_empty()),
         base_hz: clocks.as_ref().and_then(|clocks| hertz(clocks.processor_base_frequency())),
         max_hz: clocks.and_then(|clocks| hertz(clocks.processor_max_frequency())),
-        caches: caches(&cpuid),
+        caches: caches(&cpuid, &descriptors(&reader)),
         tlbs: tlb::all(&reader),
         hypervisor: cpuid.get_feature_info().map(|features| match features.has_hypervisor() {
             true => Hypervisor::Present(hypervisor_name(&reader)),
@@ -24,7 +62,18 @@ pub(super) fn describe(reader: impl CpuIdReader) -> Processor {
     }
 }
 
-fn caches(cpuid: &CpuId<impl CpuIdReader>) -> Vec<Cache> {
+/// The bytes of leaf 2, each of which stands for a cache or a TLB. AMD leaves them zero.
+pub(super) fn descriptors(reader: &impl CpuIdReader) -> Vec<u8> {
+    if reader.cpuid1(0).eax < 2 {
+        return Vec::new();
+    }
+    // The lowest byte is no descriptor, and a register with its top bit set holds none.
+    let leaf = reader.cpuid1(2);
+    let registers = [leaf.eax & !0xff, leaf.ebx, leaf.ecx, leaf.edx];
+    registers.into_iter().filter(|it| it >> 31 == 0).flat_map(u32::to_le_bytes).collect()
+}
+
+fn caches(cpuid: &CpuId<impl CpuIdReader>, descriptors: &[u8]) -> Vec<Cache> {
     // The list ends itself, unless a hypervisor answers every subleaf alike.
     let described = cpuid.get_cache_parameters().into_iter().flatten().take(16);
     let mut caches: Vec<_> = described
@@ -34,9 +83,9 @@ fn caches(cpuid: &CpuId<impl CpuIdReader>) -> Vec<Cache> {
             Cache {
                 level: cache.level(),
                 contents: match cache.cache_type() {
-                    CacheType::Data => Contents::Data,
-                    CacheType::Instruction => Contents::Instructions,
-                    _ => Contents::Unified,
+                    CacheType::Data => Data,
+                    CacheType::Instruction => Instructions,
+                    _ => Unified,
                 },
                 size: factors.into_iter().try_fold(1_u64, |size, by| size.checked_mul(by as u64)),
                 line_size: line_size.try_into().ok(),
@@ -45,6 +94,17 @@ fn caches(cpuid: &CpuId<impl CpuIdReader>) -> Vec<Cache> {
             }
         })
         .collect();
+    if caches.is_empty() {
+        let listed = DESCRIPTORS.iter().filter(|(byte, ..)| descriptors.contains(byte));
+        caches.extend(listed.map(|&(_, level, contents, kibibytes, ways, line_size)| Cache {
+            level,
+            contents,
+            size: Some(kibibytes << 10),
+            line_size: Some(line_size),
+            ways: Some(ways),
+            instances: None,
+        }));
+    }
     caches.sort();
     caches.dedup();
     caches
@@ -105,6 +165,22 @@ pub(super) mod tests {
                 "L3 unified: 28160 KiB, 11-way, 64-byte lines"
             ]
         );
+    }
+
+    #[test]
+    fn the_descriptors_agree_with_raw_cpuids_descriptions() {
+        for &(num, level, _, kibibytes, ways, line_size) in DESCRIPTORS {
+            let theirs = raw_cpuid::CacheInfo { num, typ: raw_cpuid::CacheInfoType::Cache }.desc();
+            let packed = theirs.replace([' ', '-'], "");
+            let size = if kibibytes < 1024 {
+                format!(":{kibibytes}K")
+            } else {
+                format!(":{}M", kibibytes >> 10)
+            };
+            let figures = [size, format!("{ways}way"), format!("{line_size}byteline")];
+            assert!(theirs.starts_with(&level.to_string()), "{theirs}");
+            assert!(figures.iter().all(|figure| packed.contains(figure)), "{theirs}");
+        }
     }
 
     #[test]

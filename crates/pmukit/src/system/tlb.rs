@@ -105,14 +105,7 @@ fn enumerated(reader: &impl CpuIdReader) -> Vec<Tlb> {
 
 /// Intel's leaf 2.
 fn by_descriptor(reader: &impl CpuIdReader) -> Vec<Tlb> {
-    if reader.cpuid1(0).eax < 2 {
-        return Vec::new();
-    }
-    // The lowest byte is no descriptor, and a register with its top bit set holds none.
-    let leaf = reader.cpuid1(2);
-    let registers = [leaf.eax & !0xff, leaf.ebx, leaf.ecx, leaf.edx];
-    let bytes: Vec<_> =
-        registers.into_iter().filter(|it| it >> 31 == 0).flat_map(u32::to_le_bytes).collect();
+    let bytes = super::cpuid::descriptors(reader);
     (DESCRIPTORS.iter().filter(|(byte, ..)| bytes.contains(byte)))
         .map(|&(_, level, contents, pages, entries, ways)| Tlb {
             level: (level > 0).then_some(level),
