@@ -62,7 +62,9 @@ pub fn pmu(reader: &impl CpuIdReader) -> Option<Pmu> {
     let (name, family, counters) = match (identity.vendor, identity.family, identity.model) {
         (X86Vendor::AMD | X86Vendor::HYGON, 6.., _) => ("amd", Family::Amd, leaves.amd_counters()?),
         (X86Vendor::INTEL, 5, 1..=4 | 7 | 8) | (CYRIX, 6, _) => ("p5", Family::P5, general(2)),
-        (X86Vendor::INTEL, 6, 1..=0xd) if !leaves.is_virtual() => ("p6", Family::P6, general(2)),
+        (X86Vendor::INTEL, 6, 1..=0xd | 0x15) if !leaves.is_virtual() => {
+            ("p6", Family::P6, general(2))
+        }
         (X86Vendor::INTEL, 0xf, _) if !leaves.is_virtual() => {
             ("netburst", Family::NetBurst, general(18))
         }

@@ -30,14 +30,15 @@ fn on_pentium(pentium: Pentium, event: GenericEvent) -> Option<Selection> {
     Some(Route::new(code, 0).into())
 }
 
+/// Linux's choices, so that a name counts the same through every back end. Its instructions leave
+/// out tagged ones, and include those of a mispredicted path.
 fn on_netburst(netburst: NetBurst, event: GenericEvent) -> Option<Selection> {
     let (number, mask) = match event {
         GenericEvent::Cycles => (numbering::GLOBAL_POWER_EVENTS, 0b1),
-        // Tagged or not, and never those of a mispredicted path.
-        GenericEvent::Instructions => (numbering::INSTR_RETIRED, 0b11),
-        GenericEvent::CacheReferences => (numbering::BSQ_CACHE_REFERENCE, 0x73f),
+        GenericEvent::Instructions => (numbering::INSTR_RETIRED, 0b101),
+        GenericEvent::CacheReferences => (numbering::BSQ_CACHE_REFERENCE, 0x3f),
         GenericEvent::CacheMisses => (numbering::BSQ_CACHE_REFERENCE, 0x700),
-        GenericEvent::Branches => (numbering::BRANCH_RETIRED, 0b1111),
+        GenericEvent::Branches => (numbering::RETIRED_BRANCH_TYPE, 0b1_1110),
         GenericEvent::BranchMisses => (numbering::MISPRED_BRANCH_RETIRED, 0b1),
         _ => return None,
     };

@@ -77,12 +77,12 @@ pub(crate) const STORE_PORT_REPLAY: usize = 6;
 pub(crate) const MOB_LOAD_REPLAY: usize = 7;
 pub(crate) const BSQ_CACHE_REFERENCE: usize = 9;
 pub(crate) const GLOBAL_POWER_EVENTS: usize = 24;
+pub(crate) const RETIRED_BRANCH_TYPE: usize = 28;
 pub(crate) const FRONT_END_EVENT: usize = 35;
 pub(crate) const EXECUTION_EVENT: usize = 36;
 pub(crate) const REPLAY_EVENT: usize = 37;
 pub(crate) const INSTR_RETIRED: usize = 38;
 pub(crate) const UOPS_TYPE: usize = 40;
-pub(crate) const BRANCH_RETIRED: usize = 41;
 pub(crate) const MISPRED_BRANCH_RETIRED: usize = 42;
 
 /// PEBS_ENABLE and PEBS_MATRIX_VERT for each replay metric, in Linux's order. The first is none.

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use pmukit_core::{ActiveThreads, Counter, Privilege, Request, Virtualization};
+use pmukit_core::{ActiveThreads, Counter, GenericEvent, Privilege, Request, Virtualization};
 use pmukit_x86::{HyperThread, X86Pmu};
 
 use crate::{cpu, p4, requests};
@@ -180,5 +180,31 @@ fn events_that_would_count_nothing_are_warned_of() {
         let found: String =
             warnings.iter().map(|it| format!("{} {:?}", it.request, it.kind)).collect();
         assert_eq!(found.split(" {").next(), Some(expected), "{codes}");
+    }
+}
+
+#[test]
+fn generic_events_are_those_that_linux_counts() {
+    use GenericEvent::{
+        BranchMisses, Branches, CacheMisses, CacheReferences, Cycles, Instructions,
+    };
+    for (name, event, config) in [
+        ("p4", Cycles, 0x3000_020f_0003_d000),
+        ("p4", Instructions, 0x4c00_0a0f_0003_9000),
+        ("p4", CacheReferences, 0x1200_7e0f_0003_f000),
+        ("p4", CacheMisses, 0x120e_000f_0003_f000),
+        ("p4", Branches, 0x3800_3c0f_0003_5000),
+        ("p4", BranchMisses, 0x5400_020f_0003_9000),
+        ("p6", Cycles, 0x79),
+        ("skylake", CacheMisses, 0x412e),
+        ("k8", CacheMisses, 0x077e),
+        ("zen2", CacheMisses, 0x0964),
+    ] {
+        let request = cpu(name).generic(event).unwrap().into();
+        assert_eq!(
+            cpu(name).perf_encoding(&request).unwrap().config,
+            config,
+            "{event:?} on {name}"
+        );
     }
 }

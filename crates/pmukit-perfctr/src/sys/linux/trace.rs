@@ -46,8 +46,8 @@ fn next_stop(thread: libc::pid_t) -> Result<c_int, Errno> {
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
     // SAFETY: it writes only `info`.
     match checked(unsafe { libc::waitid(libc::P_PID, thread.cast_unsigned(), &mut info, peek) }) {
-        // SAFETY: `waitid` has filled in a child's fields.
         Ok(_) if matches!(info.si_code, libc::CLD_TRAPPED | libc::CLD_STOPPED) => {
+            // SAFETY: `waitid` has filled in a child's fields.
             Ok(unsafe { info.si_status() })
         }
         Ok(_) => Err(Errno::ESRCH),
