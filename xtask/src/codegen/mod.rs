@@ -1,8 +1,9 @@
-//! `cargo xtask codegen`: generates `pmukit-tables` from `event_data/`.
+//! `cargo xtask codegen`: generates `pmukit-tables` and the presets from `event_data/`.
 
 mod constraints;
 mod groups;
 mod merge;
+mod metrics;
 mod render;
 mod validate;
 
@@ -27,9 +28,12 @@ type Sources = BTreeMap<String, Source>;
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let folder = crate::workspace_root().join("crates/pmukit-tables/src/generated");
-    let files = generate(&catalogue::load()?)?;
-    for (name, contents) in &files {
-        let path = folder.join(name);
+    let features = catalogue::load()?;
+    let presets = metrics::generate(&features)?.into_bytes();
+    let files = generate(&features)?;
+    let tables = files.iter().map(|(name, contents)| (folder.join(name), contents));
+    for (path, contents) in tables.chain([(crate::workspace_root().join(metrics::PATH), &presets)])
+    {
         if args.check {
             let fresh = fs::read(&path).is_ok_and(|old| old == *contents);
             ensure!(fresh, "{} is out of date; run `cargo xtask codegen`", path.display());

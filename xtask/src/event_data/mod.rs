@@ -4,6 +4,7 @@
 pub(crate) mod catalogue;
 pub(crate) mod corrections;
 mod fields;
+pub(crate) mod metrics;
 mod records;
 pub(crate) mod source;
 
