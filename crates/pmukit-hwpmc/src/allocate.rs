@@ -57,9 +57,10 @@ pub(crate) fn explain(driver: &Driver, recipe: &Recipe, place: Place) -> Failure
 fn allocate_one(driver: &Driver, recipe: &Recipe, place: Place) -> Result<Pmc, Errno> {
     match recipe {
         Recipe::Named(name) => driver.allocate_named(name, place),
-        Recipe::Direct(call, ways) => ways.iter().fold(Err(Errno::INVAL), |earlier, way| {
-            earlier.or_else(|_| steer(driver, *call, way, place))
-        }),
+        Recipe::Direct(call, ways) => {
+            let mut tries = ways.iter().map(|way| steer(driver, *call, way, place));
+            tries.find(|outcome| !matches!(outcome, Err(Errno::INVAL))).unwrap_or(Err(Errno::INVAL))
+        }
     }
 }
 

@@ -11,9 +11,12 @@ const M2: u64 = 2 << 20;
 const M4: u64 = 4 << 20;
 const G1: u64 = 1 << 30;
 
-/// Intel's descriptors in leaf 2: the byte, level, contents, page sizes, entries and ways.
+/// The byte, level, contents, page sizes, entries and ways.
 /// A level or ways of 0 is one that the descriptor leaves out.
-const DESCRIPTORS: &[(u8, u8, Contents, &[u64], u32, u32)] = &[
+type Descriptor = (u8, u8, Contents, &'static [u64], u32, u32);
+
+/// The TLBs in Intel's leaf 2.
+const DESCRIPTORS: &[Descriptor] = &[
     (0x01, 0, Instructions, &[K4], 32, 4),
     (0x02, 0, Instructions, &[M4], 2, 2),
     (0x03, 0, Data, &[K4], 64, 4),
