@@ -65,7 +65,8 @@ impl Drop for PinnedThread {
 
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod system {
-    use rustix::thread::{self, CpuSet as Mask, Pid};
+    use rustix::process::Pid;
+    use rustix::thread::{self, CpuSet as Mask};
 
     use super::{CpuNumber, CpuSet, ProcessId, io};
 

@@ -149,8 +149,8 @@ pub(crate) fn out_of_descriptors(needed: Option<usize>) -> Failure {
 }
 
 /// Why an open event got no counter. `group` names the members of its group, if it has one.
-pub(crate) fn never_scheduled(group: Option<&str>, host: &Host) -> Failure {
-    let rival = if host.watchdog {
+pub(crate) fn never_scheduled(group: Option<&str>, watchdog: bool) -> Failure {
+    let rival = if watchdog {
         "the NMI watchdog holds a counter"
     } else {
         "other events may hold counters"
@@ -268,7 +268,7 @@ mod tests {
 
     #[test]
     fn the_watchdog_is_named_when_a_group_never_runs() {
-        let failure = never_scheduled(Some("a,b"), &Host { watchdog: true, ..Host::default() });
+        let failure = never_scheduled(Some("a,b"), true);
         assert!(failure.message().contains("{a,b}") && failure.message().contains("NMI watchdog"));
     }
 }

@@ -1,6 +1,7 @@
 //! The settings of this machine that decide what perf_event allows.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::place::Place;
 use crate::sysfs::read_line;
@@ -43,12 +44,20 @@ impl Host {
             cap_perfmon: capabilities & CAP_PERFMON != 0,
             cap_sys_admin: capabilities & CAP_SYS_ADMIN != 0,
             seccomp: field("Seccomp:").is_some_and(|mode| mode != "0"),
-            watchdog: text("/proc/sys/kernel/nmi_watchdog") == "1",
+            watchdog: watchdog_is_on(),
             lacks_pmu: sysfs.pmu("software").is_some() && sysfs.core_pmus().is_empty(),
             virtual_machine: has_hypervisor_flag(),
             counts_own_thread: sys::open(&attributes::dummy(), Place::THIS_THREAD, None).is_ok(),
         }
     }
+}
+
+/// Asked once, since this is also wanted between reads, where its cost would be counted.
+pub(crate) fn watchdog_is_on() -> bool {
+    static ON: LazyLock<bool> = LazyLock::new(|| {
+        read_line(Path::new("/proc/sys/kernel/nmi_watchdog")).is_some_and(|state| state == "1")
+    });
+    *ON
 }
 
 /// Stops at the first CPU's flags, since the kernel takes a while over each further CPU.

@@ -146,7 +146,7 @@ fn twelve_events_multiplex_to_within_one_percent_and_say_so() {
     counters.reset().unwrap();
     spin(LONG);
     for event in counters.read().unwrap().iter() {
-        println!("facade: {:?}", event.reading());
+        println!("facade: {}", event.reading());
         assert_eq!(event.status(), Status::Estimated);
         assert_near(event.value().unwrap(), LONG, tolerance);
     }

@@ -14,7 +14,7 @@ use super::group::KernelGroup;
 use super::session::PerfSession;
 use super::trial;
 use crate::diagnosis::{self, Attempt};
-use crate::host::Host;
+use crate::host::{Host, watchdog_is_on};
 use crate::place::{self, Place};
 use crate::{PerfEvent, attributes};
 
@@ -74,11 +74,7 @@ fn confirm<'a>(
         } else {
             ""
         };
-        let watchdog = if Host::inspect(&backend.sysfs).watchdog {
-            " (the NMI watchdog holds one)"
-        } else {
-            ""
-        };
+        let watchdog = if watchdog_is_on() { " (the NMI watchdog holds one)" } else { "" };
         let names = names(&batch.members, events);
         notes.push(format!("the kernel will not run {names} together{planned}{watchdog}, so they take turns in {} groups", pieces.len()));
     }

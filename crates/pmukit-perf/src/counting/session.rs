@@ -9,7 +9,7 @@ use pmukit_core::{
 
 use super::core_time::CoreTime;
 use super::group::KernelGroup;
-use crate::host::Host;
+use crate::host::watchdog_is_on;
 use crate::sampling::Overflows;
 use crate::sys::Opener;
 use crate::sys::instructions::ThisCpu;
@@ -173,7 +173,7 @@ impl Session for PerfSession {
             let members = self.events.iter().filter(|other| other.group == Some(group));
             members.map(|member| &*member.name).collect::<Vec<_>>().join(",")
         });
-        Some(diagnosis::never_scheduled(members.as_deref(), &Host::inspect(&self.backend.sysfs)))
+        Some(diagnosis::never_scheduled(members.as_deref(), watchdog_is_on()))
     }
 }
 
