@@ -8,6 +8,7 @@ mod doctor;
 mod encode;
 mod info;
 mod list;
+mod manuals;
 mod msr;
 mod plan;
 mod record;
@@ -45,6 +46,10 @@ pub(crate) enum Command {
     Msr(msr::Args),
     /// Show what works on this machine, and why the rest does not
     Doctor(doctor::Args),
+    /// Print completions for a shell
+    Completions(manuals::CompletionsArgs),
+    /// Write the man pages into a folder
+    Man(manuals::ManArgs),
 }
 
 impl Command {
@@ -63,6 +68,8 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Msr(args) => msr::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => manuals::completions(args),
+            Self::Man(args) => manuals::man(args),
         }
     }
 }

@@ -10,6 +10,7 @@ mod doctor;
 mod encode;
 mod info;
 mod list;
+mod manuals;
 mod msr;
 mod plan;
 mod record;
