@@ -30,7 +30,7 @@ impl Route {
 
 /// An event's routes, held inline so that resolving a name allocates nothing. It is a slice of
 /// [`Route`], the preferred one first.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Routes {
     len: u8,
     routes: [Route; Self::CAPACITY],
@@ -46,6 +46,7 @@ impl Routes {
     pub const CAPACITY: usize = 8;
 
     /// Adds a route.
+    #[inline]
     pub fn push(&mut self, route: Route) -> Result<(), TooManyRoutes> {
         *self.routes.get_mut(usize::from(self.len)).ok_or(TooManyRoutes)? = route;
         self.len += 1;
@@ -55,6 +56,14 @@ impl Routes {
     /// The counters that any route reaches.
     pub fn counters(&self) -> CounterSet {
         self.iter().fold(CounterSet::EMPTY, |all, route| all | route.counters)
+    }
+}
+
+impl Default for Routes {
+    #[inline]
+    fn default() -> Self {
+        const UNUSED: Route = Route { counters: CounterSet::EMPTY, ..Route::new(0, 0) };
+        Self { len: 0, routes: [UNUSED; Self::CAPACITY] }
     }
 }
 
@@ -68,6 +77,7 @@ impl From<Route> for Routes {
 
 impl Deref for Routes {
     type Target = [Route];
+    #[inline]
     fn deref(&self) -> &[Route] {
         &self.routes[..usize::from(self.len)]
     }

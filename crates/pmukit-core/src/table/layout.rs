@@ -202,15 +202,24 @@ fn fact_bytes(event: &Event<'_>, routes_offset: u32) -> Vec<u8> {
 
 #[inline]
 pub(super) fn read_event<'a>(bytes: &[u8], name: &'a str, facts: u32) -> Option<Event<'a>> {
+    let mut event = Event::new(name, Selection::default());
+    (event.flags, event.mask_group, [event.minimum_period, event.default_period]) =
+        read_facts(bytes, facts, &mut event.selection)?;
+    Some(event)
+}
+
+/// Fills a default `selection`, and gives the flags, the mask group and the two periods.
+#[inline(always)]
+pub(super) fn read_facts(
+    bytes: &[u8],
+    facts: u32,
+    selection: &mut Selection,
+) -> Option<(EventFlags, u8, [u32; 2])> {
     let mut reader = Reader::at(bytes, facts)?;
     let [present, switches, threshold, route_count, mask_group] = reader.take()?;
-    let mut event = Event::new(name, Selection::default());
-    event.mask_group = mask_group;
-    event.flags = EventFlags::from_bits_retain(u16::from_le_bytes(reader.take()?));
-    event.minimum_period = reader.u32()?;
-    event.default_period = reader.u32()?;
+    let flags = EventFlags::from_bits_retain(u16::from_le_bytes(reader.take()?));
+    let periods = [reader.u32()?, reader.u32()?];
 
-    let selection = &mut event.selection;
     let mut routes = Reader::at(bytes, reader.u32()?)?;
     for _ in 0..route_count {
         selection.routes.push(read_route(&mut routes)?).ok()?;
@@ -238,5 +247,5 @@ pub(super) fn read_event<'a>(bytes: &[u8], name: &'a str, facts: u32) -> Option<
         selection.tagging.pebs_enable = reader.u32()?;
         selection.tagging.pebs_matrix_vert = reader.u32()?;
     }
-    Some(event)
+    Some((flags, mask_group, periods))
 }

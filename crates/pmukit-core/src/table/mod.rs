@@ -26,7 +26,7 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::ops::Range;
 
-use crate::{Event, EventId};
+use crate::{Event, EventFlags, EventId, Selection};
 use layout::{Header, Row};
 
 pub use builder::{TableBuilder, UnknownMember};
@@ -84,6 +84,14 @@ impl EventTable {
     #[inline]
     pub fn get(&self, id: EventId) -> Option<Event<'_>> {
         layout::read_event(self.bytes(), self.name(id)?, self.row(id)?.facts)
+    }
+
+    /// Puts one row's selection into `selection`, which must be the default, and gives its flags.
+    /// It spares an encoder's hot path the copying that [`get`](Self::get) costs.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn select(&self, id: EventId, selection: &mut Selection) -> Option<EventFlags> {
+        Some(layout::read_facts(self.bytes(), self.row(id)?.facts, selection)?.0)
     }
 
     /// One row's name, which is cheaper than the whole row.

@@ -103,7 +103,7 @@ impl Builtin {
     /// Every event but the raw codes under each of its usual names, the printed name first.
     pub fn all() -> impl Iterator<Item = (String, Self)> {
         let configs =
-            (0..7).flat_map(|cache| (0..6).map(move |n| cache | n / 2 << 8 | n % 2 << 16));
+            (0..7).flat_map(|cache| (0..6).map(move |n| cache | (n / 2) << 8 | (n % 2) << 16));
         let caches = configs.filter(|&config| is_possible(config)).map(Self::Cache);
         let listed = NAMES.iter().map(|&(name, event)| (name.to_string(), event));
         listed.chain(caches.map(|event| (event.to_string(), event)))
@@ -164,10 +164,10 @@ fn cache(name: &str) -> Option<Builtin> {
 }
 
 /// The number of the choice that has a name with which `text` starts, and what follows its hyphen.
-fn leading<'t>(
-    text: &'t str,
+fn leading(
+    text: &str,
     choices: impl Iterator<Item = &'static [&'static str]>,
-) -> Option<(u64, &'t str)> {
+) -> Option<(u64, &str)> {
     (0..).zip(choices).find_map(|(number, names)| {
         names.iter().find_map(|name| {
             let (start, rest) = text.split_at_checked(name.len())?;

@@ -40,11 +40,20 @@ const FIXED: [(&str, u64, u32); 4] = [
     ("TOPDOWN_SLOTS", 0, 4),
 ];
 
+/// Parts of LIKWID's names, and what stands for them in the table's.
+const RESPELLINGS: [(&str, &str); 3] =
+    [("CPU_CLOCK_", "CPU_CLK_"), ("_OPTIONS", ""), ("MISSES_CAUSES", "MISSES_MISS_CAUSES")];
+
 /// LIKWID's name and counter, and perf's name.
 const BUILTINS: &[(&str, &str, &str)] = &[
     ("ACTUAL_CPU_CLOCK", "FIXC1", "aperf"),
     ("MAX_CPU_CLOCK", "FIXC2", "mperf"),
     ("CPU_CLOCKS_UNHALTED", "PMC0", "cycles"),
+    ("INSTRUCTIONS_RETIRED", "PMC0", "instructions"),
+    ("RETIRED_BRANCH_INSTR", "PMC0", "branches"),
+    ("BRANCH_RETIRED", "PMC0", "branches"),
+    ("RETIRED_MISP_BRANCH_INSTR", "PMC0", "branch-misses"),
+    ("BRANCH_MISPREDICT_RETIRED", "PMC0", "branch-misses"),
     ("PWR_PKG_ENERGY", "PWR0", "energy-pkg"),
     ("PWR_PP0_ENERGY", "PWR1", "energy-cores"),
     ("PWR_PP1_ENERGY", "PWR2", "energy-gpu"),
@@ -104,8 +113,10 @@ pub(super) fn request(
         }
         _ if name.is(RAW) => Request::from(Selection::from(Route::new(0, 0))),
         _ => {
-            let clock = name.strip_prefix("CPU_CLOCK_").map(|rest| ["CPU_CLK_", rest.as_str()]);
-            let parts = clock.or(name.strip_suffix("_OPTIONS").map(|rest| [rest.as_str(), ""]))?;
+            let parts = RESPELLINGS.iter().find_map(|&(theirs, vendors)| {
+                let at = name.as_str().to_ascii_uppercase().find(theirs)?;
+                Some([name.before(at).as_str(), vendors, name.after(at + theirs.len()).as_str()])
+            })?;
             let id = find_loosely(table, &parts)?;
             let mut request = Request::from(table.get(id)?.selection);
             request.event = Some(id);

@@ -105,12 +105,10 @@ impl<'r, 'a> Masks<'r, 'a> {
         request: &mut Request,
     ) -> Result<(), EventError> {
         let (id, row) = match (&self.rows[..self.count], self.number) {
-            ([], None) if self.is_oprofile() && self.oprofile_default().is_some() => {
-                self.oprofile_default().ok_or_else(|| self.unknown_event())?
-            }
-            ([], None) => match self.bare_row() {
-                Some((id, row)) if !row.flags.contains(EventFlags::NEEDS_MASK) => (id, row),
-                bare => self.by_default(bare, modifiers)?,
+            ([], None) => match (self.oprofile_default(), self.bare_row()) {
+                (Some(default), _) => default,
+                (_, Some((id, row))) if !row.flags.contains(EventFlags::NEEDS_MASK) => (id, row),
+                (_, bare) => self.by_default(bare, modifiers)?,
             },
             (&[id], None) => (id, self.table.get(id).ok_or_else(|| self.unknown_event())?),
             (rows, None) => combine::masks(self.table, rows, self.event)?,
@@ -130,12 +128,9 @@ impl<'r, 'a> Masks<'r, 'a> {
         Ok(())
     }
 
-    fn is_oprofile(&self) -> bool {
-        matches!(self.syntax, Syntax::Operf | Syntax::Ocount)
-    }
-
     /// OProfile's choice when it is given no mask, where that is not libpfm's.
     fn oprofile_default(&self) -> Option<(EventId, Event<'r>)> {
+        matches!(self.syntax, Syntax::Operf | Syntax::Ocount).then_some(())?;
         let name = self.event.as_str();
         let bare = self.table.find(name).and_then(|id| Some((id, self.table.get(id)?)));
         let mut rows = self.table.masks(name).chain(bare);
@@ -147,8 +142,14 @@ impl<'r, 'a> Masks<'r, 'a> {
     fn bare_row(&self) -> Option<(EventId, Event<'r>)> {
         let name = self.event.as_str();
         let loosely = || find_loosely(self.table, &[name]);
-        let id =
-            self.table.find(name).or_else(|| (self.syntax != Syntax::Perf).then(loosely)?)?;
+        // LIKWID's names include their mask, so there `EVENT.MASK` wins over an `EVENT_MASK` with masks.
+        let is_whole =
+            |_: &EventId| self.syntax != Syntax::Likwid || self.table.masks(name).next().is_none();
+        let id = self
+            .table
+            .find(name)
+            .filter(is_whole)
+            .or_else(|| (self.syntax != Syntax::Perf).then(loosely)?)?;
         Some((id, self.table.get(id)?))
     }
 
@@ -231,5 +232,7 @@ pub(super) fn find_loosely(table: &EventTable, parts: &[&str]) -> Option<EventId
             .name(id)
             .is_some_and(|name| name.len() == length && name.bytes().map(fold).eq(wanted.clone()))
     });
-    matches.min_by_key(|&id| table.get(id).is_some_and(|row| row.flags.contains(EventFlags::ALIAS)))
+    matches.min_by_key(|&id| {
+        table.get(id).map(|row| (row.flags.contains(EventFlags::ALIAS), !row.name.contains('.')))
+    })
 }

@@ -1,8 +1,8 @@
 //! Event strings in the dialects of perf, libpfm, OProfile, pmcstat and LIKWID.
 //!
 //! [`parse`] splits a list into [`Spec`]s, [`Spec::lookup`] turns one into a
-//! [`Request`](pmukit_core::Request) for an encoder, and a [`Printer`] goes back. Reading a correct
-//! string takes nothing from the heap.
+//! [`Request`](pmukit_core::Request) for an encoder, and a [`Printer`] goes back. [`request`] does the first two steps
+//! at once. A table's name with masks and modifiers takes nothing from the heap.
 //!
 //! ```
 //! use pmukit_core::table::TableBuilder;
@@ -38,6 +38,7 @@ mod perf;
 mod pfm;
 mod pmcstat;
 mod print;
+mod quick;
 mod reader;
 mod spec;
 mod syntax;
@@ -48,6 +49,7 @@ pub use error::{EventError, EventErrorKind};
 pub use modifiers::Modifiers;
 pub use perf::Term;
 pub use print::Printer;
+pub use quick::{quick_request, request};
 pub use spec::{Spec, Specs, parse};
 pub use syntax::{ParseSyntaxError, Syntax};
 pub use word::Word;

@@ -69,14 +69,17 @@ impl Key {
         1 << self as u8
     }
 
+    #[inline]
     pub(super) fn is_flag(self) -> bool {
         self >= Self::Invert
     }
 
+    #[inline]
     pub(super) fn changes_registers(self) -> bool {
         self.bit() & REGISTER_KEYS != 0
     }
 
+    #[inline]
     pub(super) fn range(self) -> RangeInclusive<u64> {
         match self {
             Self::Period | Self::Frequency => 1..=i64::MAX as u64,
@@ -96,6 +99,7 @@ impl Key {
     }
 
     /// Whether a PMU of this family can have the field. Its encoder knows the finer points.
+    #[inline]
     pub(super) fn exists_on(self, family: Family) -> bool {
         use Family::{Amd, Intel, NetBurst, Other, P5, P6};
         match self {
@@ -147,6 +151,7 @@ pub struct Modifiers {
 
 impl Modifiers {
     /// The levels that count, if the string names any.
+    #[inline]
     pub fn privilege(&self) -> Option<Privilege> {
         let (mut on, mut off) = (Privilege::empty(), Privilege::empty());
         for (key, level) in LEVELS {
@@ -161,6 +166,7 @@ impl Modifiers {
     }
 
     /// Whether guests count.
+    #[inline]
     pub fn virtualization(&self) -> Virtualization {
         match (self.flag(Key::Host), self.flag(Key::Guest)) {
             (Some(true), None | Some(false)) | (None, Some(false)) => Virtualization::HostOnly,
@@ -170,16 +176,19 @@ impl Modifiers {
     }
 
     /// The sampling period.
+    #[inline]
     pub fn period(&self) -> Option<NonZeroU64> {
         self.get(Key::Period).and_then(NonZeroU64::new)
     }
 
     /// The sampling frequency, in hertz.
+    #[inline]
     pub fn frequency(&self) -> Option<NonZeroU64> {
         self.get(Key::Frequency).and_then(NonZeroU64::new)
     }
 
     /// The modifiers that only perf_event can honour.
+    #[inline]
     pub fn options(&self) -> PerfOptions {
         let mut options = PerfOptions::default();
         options.precision = match self.get(Key::Precise) {
@@ -201,6 +210,7 @@ impl Modifiers {
     }
 
     /// Whether any modifier, such as a counter mask, changes which signal is counted.
+    #[inline]
     pub fn changes_event(&self) -> bool {
         self.given & REGISTER_KEYS != 0
     }

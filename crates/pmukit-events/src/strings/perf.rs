@@ -256,7 +256,8 @@ pub(super) fn read<'a>(spec: &Spec<'a>, reader: &mut Reader<'_, 'a>) -> Result<(
     spec.group_modifiers().map_or(Ok(()), |word| letters(word, reader))
 }
 
-fn is_letters(word: Word<'_>) -> bool {
+#[inline]
+pub(super) fn is_letters(word: Word<'_>) -> bool {
     let is_letter = |byte| {
         matches!(
             byte,

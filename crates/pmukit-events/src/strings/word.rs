@@ -58,13 +58,13 @@ impl<'a> Word<'a> {
     }
 
     /// The text before byte `end`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn before(self, end: usize) -> Self {
         Self { text: self.text.get(..end).unwrap_or(self.text), ..self }
     }
 
     /// The text from byte `start` on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn after(self, start: usize) -> Self {
         let text = self.text.get(start..).unwrap_or_default();
         Self { text, start: self.span().end - text.len() }
@@ -80,7 +80,7 @@ impl<'a> Word<'a> {
     }
 
     /// Without white space or a byte-order mark at either end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn trim(self) -> Self {
         let ends = self.bytes().first().zip(self.bytes().last());
         if ends.is_none_or(|(first, last)| first.is_ascii_graphic() && last.is_ascii_graphic()) {
@@ -97,7 +97,7 @@ impl<'a> Word<'a> {
     }
 
     /// What stands before byte `at`, trimmed, and what follows that byte.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cut_at(self, at: Option<usize>) -> (Self, Option<Self>) {
         match at {
             Some(at) => (self.before(at).trim(), Some(self.after(at + 1))),
@@ -106,7 +106,7 @@ impl<'a> Word<'a> {
     }
 
     /// What stands before the first `separator`, trimmed, and what follows it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cut(self, separator: u8) -> (Self, Option<Self>) {
         self.cut_at(self.bytes().iter().position(|&byte| byte == separator))
     }
@@ -155,7 +155,7 @@ impl fmt::Display for Word<'_> {
 }
 
 /// The trimmed pieces of `text` between separators. `None` has no piece, and empty text has one.
-#[inline]
+#[inline(always)]
 pub(super) fn fields<'a>(
     mut text: Option<Word<'a>>,
     is_separator: impl Fn(u8) -> bool + Clone,

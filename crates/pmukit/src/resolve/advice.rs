@@ -1,7 +1,8 @@
 //! What to tell the user: other spellings, other dialects, and events that will not count as meant.
 
-use pmukit_core::{EventFlags, Request, ResolvedEvent, SourceKind};
+use pmukit_core::{EventFlags, Precision, Request, ResolvedEvent, SourceKind};
 use pmukit_events::strings::{Builtin, parse};
+use pmukit_x86::WarningKind;
 
 use super::{EventError, EventErrorKind as Kind, Syntax};
 use crate::{Encoder, Target};
@@ -9,6 +10,9 @@ use crate::{Encoder, Target};
 /// No name comes near this length, and comparing takes time in proportion to it.
 const LONGEST_NAME: usize = 160;
 const MOST_SUGGESTIONS: usize = 3;
+
+pub(super) const NEEDS_PRECISE: &str =
+    "this event counts reliably only while it is sampled precisely, with `:p`";
 
 /// The names among `known` that `typed` may be a slip for, the likeliest first.
 pub(super) fn similar(typed: &str, known: impl Iterator<Item = String>) -> Vec<String> {
@@ -109,7 +113,14 @@ pub(super) fn on_list(target: &Target, events: &mut [ResolvedEvent]) {
             }
         }
         for warning in x86.warnings(&requests) {
-            events[owners[warning.request]].warnings.push(warning.to_string());
+            let event = &mut events[owners[warning.request]];
+            if warning.kind == WarningKind::NeedsPebs {
+                event.warnings.retain(|other| other != NEEDS_PRECISE);
+                if event.options.precision != Precision::Any {
+                    continue;
+                }
+            }
+            event.warnings.push(warning.to_string());
         }
     }
 }

@@ -35,8 +35,8 @@ impl CoreSet {
     pub(super) fn for_prefix(target: &Target, spec: &Spec<'_>) -> Result<Self, EventError> {
         let Some(prefix) = spec.pmu() else { return Ok(Self::ALL) };
         let is = |name: &str| name.eq_ignore_ascii_case(prefix.as_str());
-        let own_name = || target.cpu().is_some_and(|cpu| cpu.aliases().any(is));
-        if target.cores().len() == 1 && own_name()
+
+        if target.cores().len() == 1 && is_called(target, prefix.as_str())
             || ["perf", "perf_raw", "rapl", "ix86arch"].into_iter().any(is)
         {
             return Ok(Self::ALL);
@@ -78,6 +78,11 @@ impl CoreSet {
             prefix.error(Kind::Unavailable, message)
         })
     }
+}
+
+#[inline]
+pub(super) fn is_called(target: &Target, name: &str) -> bool {
+    target.cpu().is_some_and(|cpu| cpu.aliases().any(|alias| alias.eq_ignore_ascii_case(name)))
 }
 
 /// One type of core's share of an event.
@@ -194,10 +199,7 @@ fn cautions(core: &Core, share: &Share) -> Vec<String> {
             "its vendor lists errata for this event, so the count may be off",
         ),
         (flags.contains(EventFlags::DEPRECATED), "its vendor has withdrawn this name"),
-        (
-            flags.contains(EventFlags::NEEDS_PRECISE),
-            "this event counts reliably only while it is sampled precisely, with `:p`",
-        ),
+        (flags.contains(EventFlags::NEEDS_PRECISE), super::advice::NEEDS_PRECISE),
         (
             share.coded_privilege.is_some() && share.modifiers.privilege().is_none(),
             "the raw code's privilege bits apply, although perf itself would ignore them",
@@ -279,24 +281,13 @@ pub(super) fn libpmc(target: &Target, spec: &Spec<'_>, class: &str, inner: &Spec
         Family::Amd => class == core.pmu.name,
         _ => false,
     };
-    let ours = CoreSet::matching(target, is_ours).and_then(|cores| {
-        let found = on_each(target, inner, cores, |index| {
-            let core = &target.cores()[index];
-            // libpmc's default masks need not be ours.
-            let has_masks = |share: &Share| {
-                let name = share.request.and_then(|request| core.table.name(request.event?));
-                name.is_none_or(|name| {
-                    core.table.masks(name).next().is_some()
-                        || name.len() != inner.name().as_str().len()
-                })
-            };
-            listed(core, inner).and_then(|share| match has_masks(&share) {
-                true => Err(inner.name().error(Kind::MaskRequired, "")),
-                false => Ok(share),
-            })
+    // libpmc's default masks need not be ours, so an event that has masks is left to it.
+    let has_no_masks =
+        |core: &Core| core.table.masks(&inner.name().as_str().replace('-', "_")).next().is_none();
+    let ours =
+        CoreSet::matching(target, |core| is_ours(core) && has_no_masks(core)).and_then(|cores| {
+            on_each(target, inner, cores, |index| listed(&target.cores()[index], inner)).ok()
         });
-        found.ok()
-    });
     let mut found = ours.unwrap_or_else(|| {
         let pmu = target.cores().first().map_or("cpu".into(), |core| core.perf_name.clone());
         Found::new(Source::new(pmu, SourceKind::Core(0)), spec.modifiers().unwrap_or_default())

@@ -1,7 +1,7 @@
 //! The short way from one event string to the fields of a `perf_event_attr`.
 
-use pmukit_core::{Family, PerfEncoding, Privilege};
-use pmukit_events::strings::{Builtin, Modifiers, Spec, parse};
+use pmukit_core::{Family, PerfEncoding, Privilege, Request};
+use pmukit_events::strings::{Builtin, Modifiers, Spec, parse, quick_request};
 
 use super::cores::{self, CoreSet};
 use super::{EventError, EventErrorKind as Kind, Syntax};
@@ -54,8 +54,24 @@ impl Target {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn encode(&self, event: &str, syntax: Syntax) -> Result<Encoding, EventError> {
-        let quick = parse(event, syntax).single().ok().and_then(|spec| self.encode_named(&spec));
-        quick.map_or_else(|| self.encode_any(event, syntax), Ok)
+        if let [core] = self.cores()
+            && core.pmu.family != Family::Other
+        {
+            let mut request = Request::default();
+            let is_own = |prefix: &str| cores::is_called(self, prefix);
+            if quick_request(event, syntax, &core.pmu, &core.table, is_own, &mut request).is_some()
+                && let Ok(Some(perf)) = core.perf_for(&request)
+            {
+                return Ok(Encoding::new(perf, request.privilege, &Modifiers::default()));
+            }
+        }
+        self.encode_parsed(event, syntax)
+    }
+
+    #[inline(never)]
+    fn encode_parsed(&self, event: &str, syntax: Syntax) -> Result<Encoding, EventError> {
+        let named = parse(event, syntax).single().ok().and_then(|spec| self.encode_named(&spec));
+        named.map_or_else(|| self.encode_any(event, syntax), Ok)
     }
 
     /// Whatever is unusual or wrong is left to [`Self::encode_any`].

@@ -101,7 +101,7 @@ impl Core {
     }
 
     /// `None` for an event that is valid and that Linux has no number for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn perf_for(&self, request: &Request) -> Result<Option<PerfEncoding>, Refusal> {
         let mut encoding = match &self.encoder {
             Encoder::X86(_) if request.privilege == Privilege::HYPERVISOR => {

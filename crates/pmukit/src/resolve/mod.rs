@@ -105,6 +105,7 @@ impl Target {
                 group.id += earlier;
                 groups = group.id + 1;
             }
+            share_weakness(&mut events);
             all.append(&mut events);
         }
         advice::on_list(self, &mut all);
@@ -176,6 +177,17 @@ impl Target {
         match cores.of(self).next() {
             Some((_, core)) => spec.builtin(&core.table),
             None => spec.builtin(&Default::default()),
+        }
+    }
+}
+
+/// `W` on any member makes its whole group weak.
+fn share_weakness(events: &mut [ResolvedEvent]) {
+    let id = |event: &ResolvedEvent| event.group.map(|group| group.id);
+    for members in events.chunk_by_mut(|one, other| id(one) == id(other)) {
+        let mut groups = members.iter().filter_map(|event| event.group);
+        if let Some(weak) = groups.find(|group| group.rule == GroupRule::Weak) {
+            members.iter_mut().for_each(|event| event.group = Some(weak));
         }
     }
 }

@@ -36,6 +36,7 @@ fn libpfm() {
             ("L2_LD:t", "unsupported-modifier `t`"),
         ],
     );
+    check(&cpu("skl"), Pfm, &[("OFFCORE_RESPONSE_0:OTHER:NO_SUPP", "4:0x1b7:0x3f80028000")]);
     check(&cpu("p6"), Pfm, &[("L2_LD:E:I,L2_LD:M:e=1:i=1", "4:0x529, 4:0x840829")]);
     check(&cpu("adl_glc"), Pfm, &[("OCR1:DEMAND_RFO_L3_MISS", "4:0x12b:0x3fbfc00002")]);
     check(
@@ -170,6 +171,9 @@ fn likwid() {
             ("UOPS_ISSUED_ANY:MBOX0C0", "malformed `MBOX0C0`"),
         ],
     );
+    check(&skylake, Likwid, &[("ITLB_MISSES_CAUSES_A_WALK:PMC0", "4:0x185 u")]);
+    check(&cpu("core2"), Likwid, &[("MACHINE_NUKES_SMC:PMC0", "4:0x1c3 u")]);
+    check(&cpu("zen3"), Likwid, &[("RETIRED_MISP_BRANCH_INSTR:PMC3", "0:0x5 u")]);
     let request = one(&skylake, Likwid, "UOPS_ISSUED_ANY:PMC2").sources[0].request.unwrap();
     assert_eq!(request.selection.routes.counters().to_string(), "2");
 }

@@ -125,11 +125,12 @@ fn modifiers_and_groups() {
             ("cycles/period=1,freq=2/", "set-twice `cycles/period=1,freq=2/`"),
         ],
     );
-    let events = skylake.resolve_all(&["{cs,cs},cs", "{cs}:W"], Perf).unwrap();
+    let events = skylake.resolve_all(&["{cs,cs},cs", "{cs}:W,{cs,cs:W}"], Perf).unwrap();
     let groups: Vec<_> = events.iter().map(|event| event.group).collect();
     let (strict, weak) =
         (Group { id: 0, rule: GroupRule::Strict }, Group { id: 1, rule: GroupRule::Weak });
-    assert_eq!(groups, [Some(strict), Some(strict), None, Some(weak)]);
+    let shared = Some(Group { id: 2, ..weak });
+    assert_eq!(groups, [Some(strict), Some(strict), None, Some(weak), shared, shared]);
 
     let event = one(&skylake, Perf, "cpu/cycles,name='my, own',period=0x100,percore/ppGIDeS");
     let options = event.options;
@@ -195,7 +196,14 @@ fn a_missing_mask_is_not_blamed_on_the_dialect() {
 
 #[test]
 fn oprofiles_numbers_are_not_passed_off_as_perfs() {
-    check(&cpu("alpha/ev6"), Perf, &[("ISSUES,r1", "none, 4:0x1")]);
+    check(&cpu("alpha/ev6"), Perf, &[("COND_BRANCHES,r1", "none, 4:0x1")]);
+}
+
+#[test]
+fn an_event_that_needs_precise_sampling_says_so_once() {
+    let warnings = |text: &str| one(&cpu("spr"), Perf, text).warnings.len();
+    let event = "mem_trans_retired.load_latency_gt_4";
+    assert_eq!((warnings(event), warnings(&format!("{event}:p"))), (1, 0));
 }
 
 #[test]

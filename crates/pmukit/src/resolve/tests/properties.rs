@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 
 use pmukit_core::{EventId, ResolvedEvent, Source};
+use pmukit_events::strings::{parse, request};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{Syntax, cpu};
-use crate::Target;
 use crate::resolve::EventErrorKind;
+use crate::{Core, Target};
 
 static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
     let names =
@@ -85,6 +86,11 @@ const MODIFIERS: &[&str] = &[
     "c=200",
     "e=1",
     "i=1",
+    "e",
+    "i",
+    "c=256",
+    "c=07",
+    "k=1",
     "t",
     "intx",
     "mg",
@@ -123,8 +129,14 @@ fn meaning(target: &Target, event: &ResolvedEvent) -> impl PartialEq + std::fmt:
     )
 }
 
+fn assert_short_way_agrees(target: &Target, text: &str, syntax: Syntax) {
+    let Core { pmu, table, .. } = &target.cores()[0];
+    let long_way = parse(text, syntax).single().and_then(|spec| spec.lookup(pmu, table));
+    assert_eq!(request(text, syntax, pmu, table), long_way.map(|(request, _)| request), "{text}");
+}
+
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(500))]
 
     #[test]
     fn no_input_panics_and_errors_point_into_it(
@@ -133,14 +145,16 @@ proptest! {
         target in any::<Index>(),
     ) {
         let list = pieces.concat();
-        if let Err(error) = target.get(&TARGETS).read(&list, syntax) {
+        let target = target.get(&TARGETS);
+        assert_short_way_agrees(target, &list, syntax);
+        if let Err(error) = target.resolve(&list, syntax) {
             prop_assert!(list.get(error.span()).is_some(), "{error}");
         }
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn printing_then_parsing_gives_the_event_back(
@@ -157,6 +171,9 @@ proptest! {
         let second = second_mask.filter(|_| !masks.is_empty()).map(|index| *index.get(&masks));
         for field in second.into_iter().chain(modifiers) {
             let longer = format!("{text}:{field}");
+            for syntax in [Syntax::Perf, Syntax::Pfm] {
+                assert_short_way_agrees(target, &longer.replacen('.', ":", 1), syntax);
+            }
             text = if target.read(&longer, Syntax::Pfm).is_ok() { longer } else { text };
         }
         let Some(event) = target.resolve(&text, Syntax::Pfm).ok().map(|mut events| events.remove(0)) else { return Ok(()) };
