@@ -15,6 +15,7 @@
 //! |---|---|
 //! | count a thread, process, command or CPUs | [`Counters`], [`Readings`] |
 //! | time named parts of a program | [`regions`] |
+//! | tell a change from noise | [`compare`] |
 //! | get rates and ratios, or PAPI's presets | [`metrics`] |
 //! | learn where events happen | [`sampling`] |
 //! | turn names into encodings, for any CPU | [`Target`], [`resolve`], [`decode`] |
@@ -26,6 +27,7 @@
 //! [`vocabulary`] holds the types that they share.
 
 mod backends;
+pub mod compare;
 mod counters;
 pub mod decode;
 mod error;
