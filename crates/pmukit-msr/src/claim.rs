@@ -89,7 +89,7 @@ impl Msr {
         }
 
         let written = run.cpus.iter().filter(|cpu| !cpu.passes.is_empty());
-        run.begin_writing(Record::new(boot, written.map(|cpu| cpu.record.clone()).collect()))?;
+        run.begin_writing(Record::new(&boot, written.map(|cpu| cpu.record.clone()).collect()))?;
         for (cpu, assignment) in run.cpus.iter_mut().zip(assignments) {
             for turn in 0..cpu.passes.len() {
                 cpu.try_out(&**device, turn).map_err(

@@ -90,7 +90,7 @@ fn free_running(device: &dyn Device, processor: &Processor) -> String {
 
 fn journals(msr: &Msr, device: &dyn Device) -> Result<String, Failure> {
     let mut live = 0;
-    for entry in msr.journals(&device.boot_id()?)? {
+    for entry in msr.journals(&device.boot_id()?)?.0 {
         match entry.record? {
             Some(_) if entry.live => live += 1,
             Some(record) => {

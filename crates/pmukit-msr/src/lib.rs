@@ -62,6 +62,8 @@ use pmukit_core::{Cause, Failure};
 
 pub use backend::Msr;
 pub use device::{Access, Device};
+#[doc(hidden)]
+pub use journal::reprint_journal;
 pub use recovery::{Recovered, Recovery};
 pub use session::restore_all;
 pub use status::{CounterStatus, Owner};

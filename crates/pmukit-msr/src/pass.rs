@@ -7,7 +7,7 @@ use pmukit_core::{
     RegisterWrite,
 };
 
-use crate::journal::{CpuRecord, SavedControl, SavedCount, Written};
+use crate::journal::{CpuRecord, SavedControl, SavedCount};
 use crate::processor::Processor;
 use crate::registers::{BitSet, Snapshot};
 
@@ -152,7 +152,9 @@ impl CpuRecord {
                 let writes = pass.writes().chain(pass.writes());
                 for write in writes.filter(|write| write.register.address() == address) {
                     value = write.merged_into(value);
-                    written.extend((!written.contains(&Written(value))).then_some(Written(value)));
+                    if !written.contains(&value) {
+                        written.push(value);
+                    }
                 }
             }
             record.controls.push(SavedControl { address, mask, before, written });

@@ -4,7 +4,7 @@ use pmukit_core::{Counter, CounterSet, Failure, RegisterAddress};
 use pmukit_x86::CounterState;
 
 use crate::device::Device;
-use crate::journal::{CpuRecord, SavedControl, Written};
+use crate::journal::{CpuRecord, SavedControl};
 use crate::processor::{CorePmu, Processor};
 use crate::registers::{BitSet, Snapshot, write_bits};
 
@@ -62,7 +62,7 @@ impl SavedControl {
     }
 
     fn wrote(&self, value: u64, mask: u64) -> bool {
-        self.written.iter().any(|Written(written)| (written ^ value) & mask & self.mask == 0)
+        self.written.iter().any(|written| (written ^ value) & mask & self.mask == 0)
     }
 }
 
@@ -99,7 +99,7 @@ impl CpuRecord {
         for saved in &mut self.controls {
             let found = snapshot.get(saved.address)? & saved.mask;
             if saved.is_partial_write(found, wanted.of(saved.address)) {
-                saved.written.push(Written(found));
+                saved.written.push(found);
             }
         }
         Ok(())
@@ -130,7 +130,7 @@ impl CpuRecord {
             let free = steady & !others.bits.of(saved.address);
             let mask = if saved.mask != u64::MAX {
                 // Each bit of a shared register is ours if we ever gave it its present value.
-                let ours = |bits, &Written(written)| bits | !(written ^ current);
+                let ours = |bits: u64, written: &u64| bits | !(written ^ current);
                 free & saved.written.iter().fold(0, ours)
             } else if saved.wrote(current, free) {
                 !others.bits.of(saved.address)

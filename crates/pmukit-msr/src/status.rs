@@ -3,7 +3,7 @@
 use pmukit_core::{Counter, CpuNumber, CpuSet, Failure, Request};
 
 use crate::Msr;
-use crate::journal::{Entry, Folder};
+use crate::journal::{Entry, Folder, FolderLock};
 use crate::registers::Snapshot;
 use crate::sharing::survey;
 
@@ -46,7 +46,8 @@ impl Msr {
     pub fn status(&self, cpus: &CpuSet) -> Result<Vec<CounterStatus>, Failure> {
         let device = self.device()?;
         let processors = self.enumerate(&*device, cpus)?;
-        let journals = self.journals(&device.boot_id()?)?;
+        // The lock keeps a rotating run from being seen between two passes.
+        let (journals, _lock) = self.journals(&device.boot_id()?)?;
         let mut statuses = Vec::new();
         for processor in &processors {
             let pmu = processor.require_pmu()?;
@@ -82,10 +83,12 @@ impl Msr {
         Ok(statuses)
     }
 
-    /// This user's journals. It creates and removes nothing.
-    pub(crate) fn journals(&self, boot: &str) -> Result<Vec<Entry>, Failure> {
-        let Some(folder) = Folder::open(&self.folder_path())? else { return Ok(Vec::new()) };
-        let _lock = folder.lock()?;
-        folder.entries(boot)
+    /// This user's journals, and the lock that keeps them true. It creates and removes nothing.
+    pub(crate) fn journals(&self, boot: &str) -> Result<(Vec<Entry>, Option<FolderLock>), Failure> {
+        let Some(folder) = Folder::open(&self.folder_path())? else {
+            return Ok(Default::default());
+        };
+        let lock = folder.lock()?;
+        Ok((folder.entries(boot)?, Some(lock)))
     }
 }

@@ -16,7 +16,7 @@ use crate::system_failure;
 
 /// A journal is written under this name and then renamed, so a kill never leaves half of one.
 const DRAFT: &str = "draft";
-const SUFFIX: &str = ".json";
+const SUFFIX: &str = ".journal";
 const LARGEST_JOURNAL: u64 = 64 << 20;
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
@@ -129,7 +129,7 @@ impl Folder {
             let draft = rustix::fs::openat(&self.handle, DRAFT, flags, Mode::RUSR | Mode::WUSR)?;
             let mut file = File::from(draft);
             file.try_lock()?;
-            file.write_all(&serde_json::to_vec_pretty(record)?)?;
+            file.write_all(record.to_string().as_bytes())?;
             rustix::fs::renameat(&self.handle, DRAFT, &self.handle, &name)?;
             io::Result::Ok(file)
         };

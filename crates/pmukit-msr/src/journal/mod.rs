@@ -12,8 +12,9 @@ mod record;
 #[path = "no_folder.rs"]
 mod folder;
 
-pub(crate) use folder::{Folder, OpenJournal, default_path};
-pub(crate) use record::{CpuRecord, Record, SavedControl, SavedCount, Written};
+pub(crate) use folder::{Folder, FolderLock, OpenJournal, default_path};
+pub use record::reprint_journal;
+pub(crate) use record::{CpuRecord, Record, SavedControl, SavedCount};
 
 /// A file found in the folder.
 #[derive(Debug)]

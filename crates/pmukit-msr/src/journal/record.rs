@@ -1,143 +1,162 @@
 //! The contents of a journal. Every later release must go on reading each version written here.
+//!
+//! ```text
+//! pmukit-journal 1
+//! boot ID                                  (these two lines open every version)
+//! pid PID
+//! cpu NUMBER BANK COUNTERS                 (any number, each followed by its registers)
+//! control ADDRESS MASK BEFORE WRITTEN...
+//! count ADDRESS BEFORE
+//! end
+//! ```
 
+use std::fmt;
 use std::path::Path;
 
 use pmukit_core::{Cause, CounterSet, CpuNumber, Failure, RegisterAddress};
-use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
 
-/// One run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One run. It prints as its journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
-    version: u32,
     boot: String,
     pub(crate) pid: u32,
     pub(crate) cpus: Vec<CpuRecord>,
 }
 
 /// What a run takes on one CPU.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CpuRecord {
-    #[serde(with = "CpuNumberField")]
     pub(crate) cpu: CpuNumber,
     /// Equal for CPUs that reach the same registers.
     pub(crate) bank: u32,
-    #[serde(with = "hex")]
     pub(crate) counters: CounterSet,
     pub(crate) controls: Vec<SavedControl>,
     pub(crate) counts: Vec<SavedCount>,
 }
 
 /// The run's bits of one control register.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SavedControl {
-    #[serde(with = "hex")]
     pub(crate) address: RegisterAddress,
-    #[serde(with = "hex")]
     pub(crate) mask: u64,
-    #[serde(with = "hex")]
     pub(crate) before: u64,
     /// Every value that the run may give those bits. Any other is someone else's.
-    pub(crate) written: Vec<Written>,
+    pub(crate) written: Vec<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Written(#[serde(with = "hex")] pub(crate) u64);
-
 /// A counter that the run overwrites.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SavedCount {
-    #[serde(with = "hex")]
     pub(crate) address: RegisterAddress,
-    #[serde(with = "hex")]
     pub(crate) before: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "CpuNumber")]
-struct CpuNumberField(u32);
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "pmukit-journal {VERSION}\nboot {}\npid {}", self.boot, self.pid)?;
+        for CpuRecord { cpu, bank, counters, controls, counts } in &self.cpus {
+            writeln!(f, "cpu {cpu} {bank} {:#x}", counters.bits())?;
+            for SavedControl { address, mask, before, written } in controls {
+                write!(f, "control {address} {mask:#x} {before:#x}")?;
+                written.iter().try_for_each(|value| write!(f, " {value:#x}"))?;
+                writeln!(f)?;
+            }
+            for SavedCount { address, before } in counts {
+                writeln!(f, "count {address} {before:#x}")?;
+            }
+        }
+        writeln!(f, "end")
+    }
+}
 
-/// The fields that every version has.
-#[derive(Deserialize)]
-struct Header {
-    version: u32,
-    boot: String,
+fn hex(word: &str) -> Option<u64> {
+    u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()
+}
+
+fn address(word: &str) -> Option<RegisterAddress> {
+    hex(word)?.try_into().ok().map(RegisterAddress)
+}
+
+fn one_word(text: &str) -> String {
+    format!("{}", text.as_bytes().escape_ascii()).replace(' ', "_")
 }
 
 impl Record {
-    pub(crate) fn new(boot: String, cpus: Vec<CpuRecord>) -> Self {
-        Self { version: VERSION, boot, pid: std::process::id(), cpus }
+    pub(crate) fn new(boot: &str, cpus: Vec<CpuRecord>) -> Self {
+        Self { boot: one_word(boot), pid: std::process::id(), cpus }
     }
 
     /// `None` for a journal that was not written since this `boot`, whatever its version.
     pub(super) fn parse(text: &str, boot: &str, path: &Path) -> Result<Option<Self>, Failure> {
         let path = path.display();
-        let damaged = |error| {
-            Failure::new(Cause::System, format!("the journal {path} is damaged: {error}"))
+        let damaged = |place: fmt::Arguments<'_>| {
+            Failure::new(Cause::System, format!("the journal {path} is damaged: {place}"))
                 .with_remedy("look at `pmukit msr status`, then remove the file")
         };
-        let text = text.trim_start_matches('\u{feff}');
-        let header: Header = serde_json::from_str(text).map_err(damaged)?;
-        match header.version {
-            _ if header.boot != boot => Ok(None),
-            VERSION => serde_json::from_str(text).map(Some).map_err(damaged),
-            version => {
-                let message = format!("the journal {path} has version {version}, not {VERSION}");
-                Err(Failure::new(Cause::Unsupported, message)
-                    .with_remedy("run `pmukit msr recover` from the release that wrote it"))
+        let bad_line = |number| damaged(format_args!("line {number} cannot be understood"));
+        let numbered = text.trim_start_matches('\u{feff}').lines().zip(1_usize..);
+        let mut lines = numbered.filter(|(line, _)| !line.trim().is_empty());
+        let mut next = || lines.next().ok_or_else(|| damaged(format_args!("it is cut short")));
+        let mut header = |key: &str| {
+            let (line, number) = next()?;
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [found, value] if found == key => Ok((value, number)),
+                _ => Err(bad_line(number)),
+            }
+        };
+        let decimal = |(word, number): (&str, _)| word.parse::<u32>().map_err(|_| bad_line(number));
+
+        let (version, boot) = (decimal(header("pmukit-journal")?)?, one_word(boot));
+        let is_this_boot = header("boot")?.0 == boot;
+        if !is_this_boot {
+            // A file that ends inside the ID says nothing about its boot.
+            return next().map(|_| None);
+        } else if version != VERSION {
+            let message = format!("the journal {path} has version {version}, not {VERSION}");
+            return Err(Failure::new(Cause::Unsupported, message)
+                .with_remedy("run `pmukit msr recover` from the release that wrote it"));
+        }
+        let mut record = Self { boot, pid: decimal(header("pid")?)?, cpus: Vec::new() };
+        loop {
+            match next()? {
+                (line, _) if line.trim() == "end" => break,
+                (line, number) => record.add_line(line).ok_or_else(|| bad_line(number))?,
             }
         }
+        lines.next().map_or(Ok(Some(record)), |(_, number)| Err(bad_line(number)))
+    }
+
+    fn add_line(&mut self, line: &str) -> Option<()> {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["cpu", cpu, bank, counters] => self.cpus.push(CpuRecord {
+                cpu: CpuNumber(cpu.parse().ok()?),
+                bank: bank.parse().ok()?,
+                counters: CounterSet::from_bits(hex(counters)?),
+                controls: Vec::new(),
+                counts: Vec::new(),
+            }),
+            ["control", at, mask, before, ref written @ ..] => {
+                self.cpus.last_mut()?.controls.push(SavedControl {
+                    address: address(at)?,
+                    mask: hex(mask)?,
+                    before: hex(before)?,
+                    written: written.iter().map(|word| hex(word)).collect::<Option<_>>()?,
+                });
+            }
+            ["count", at, before] => {
+                let count = SavedCount { address: address(at)?, before: hex(before)? };
+                self.cpus.last_mut()?.counts.push(count);
+            }
+            _ => return None,
+        }
+        Some(())
     }
 }
 
-/// Register values and addresses, as strings such as `"0x38f"`.
-mod hex {
-    use pmukit_core::{CounterSet, RegisterAddress};
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub(super) trait Bits: Copy {
-        fn bits(self) -> u64;
-        fn from_bits(bits: u64) -> Option<Self>;
-    }
-
-    impl Bits for u64 {
-        fn bits(self) -> u64 {
-            self
-        }
-        fn from_bits(bits: u64) -> Option<Self> {
-            Some(bits)
-        }
-    }
-
-    impl Bits for RegisterAddress {
-        fn bits(self) -> u64 {
-            self.0.into()
-        }
-        fn from_bits(bits: u64) -> Option<Self> {
-            bits.try_into().ok().map(Self)
-        }
-    }
-
-    impl Bits for CounterSet {
-        fn bits(self) -> u64 {
-            CounterSet::bits(self)
-        }
-        fn from_bits(bits: u64) -> Option<Self> {
-            Some(CounterSet::from_bits(bits))
-        }
-    }
-
-    pub(super) fn serialize<S: Serializer>(value: &impl Bits, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(&format_args!("{:#x}", value.bits()))
-    }
-
-    pub(super) fn deserialize<'de, T: Bits, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
-        let text = String::deserialize(from)?;
-        let bits = text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        bits.and_then(T::from_bits).ok_or_else(|| {
-            D::Error::custom(format_args!("{text:?} is no hexadecimal value that fits"))
-        })
-    }
+/// Parses a journal and prints it again, for fuzzing. `None` if it is not from this `boot`.
+#[doc(hidden)]
+pub fn reprint_journal(text: &str, boot: &str) -> Result<Option<String>, Failure> {
+    Ok(Record::parse(text, boot, Path::new("given"))?.map(|record| record.to_string()))
 }
