@@ -251,6 +251,9 @@ impl<'a> Spec<'a> {
         table: &EventTable,
         error: EventError,
     ) -> Result<(), EventError> {
+        if let Some(whole) = self.with_colons_in_name(table) {
+            return whole.lookup_into(found, pmu, table, false);
+        }
         let unknown = matches!(error.kind(), Kind::UnknownEvent | Kind::UnknownMask);
         let again = match self.syntax {
             // libpfm's names for `OCR` on each of the two response registers.
@@ -286,6 +289,17 @@ impl<'a> Spec<'a> {
         again.map_err(
             |other| if unknown && other.kind() != Kind::UnknownEvent { other } else { error },
         )
+    }
+
+    /// Some of Intel's old names look like `OFFCORE_RESPONSE:request=A:response=B`.
+    fn with_colons_in_name(&self, table: &EventTable) -> Option<Self> {
+        let (_, after_first) =
+            self.tail.filter(|_| matches!(self.syntax, Syntax::Perf | Syntax::Pfm))?.cut(b':');
+        let (second, tail) = after_first?.cut(b':');
+        let start = self.text.span().start;
+        let name =
+            self.text.before(second.span().end - start).after(self.name.span().start - start);
+        table.find(name.as_str()).map(|_| Self { name, tail, ..*self })
     }
 
     #[inline]

@@ -111,7 +111,7 @@ impl Core {
                 Err(pmukit_x86::EncodeError::NoPerfEncoding { .. }) => return Ok(None),
                 result => result.map_err(Refusal::X86)?,
             },
-            Encoder::Power(power) => match power.perf_encoding(request) {
+            Encoder::Power(power) => match power.perf_encoding(&without_period(request)) {
                 Err(pmukit_power::EncodeError::NoPerfEncoding) => return Ok(None),
                 result => result.map_err(Refusal::Power)?,
             },
@@ -160,6 +160,13 @@ impl Core {
             Encoder::Plain => None,
         }
     }
+}
+
+/// The kernel loads the counter for a period, so the encoder need not know how.
+fn without_period(request: &Request) -> Request {
+    let mut request = *request;
+    request.period = None;
+    request
 }
 
 /// Arm's common events with the same meaning.

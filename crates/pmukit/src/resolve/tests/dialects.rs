@@ -115,6 +115,7 @@ fn oprofile() {
         Operf,
         &[("BUS_TRAN_ANY:10000,BUS_TRAN_ANY:10000:0", "4:0x2070, 4:0x70")],
     );
+    check(&cpu("pa6t"), Operf, &[("CYCLES:100000", "none")]);
     let event = one(&cpu("skl"), Operf, "br_misp_retired:400009:conditional:0:1");
     assert_eq!(
         (event.period.map(u64::from), event.privilege),

@@ -207,6 +207,13 @@ fn an_event_that_needs_precise_sampling_says_so_once() {
 }
 
 #[test]
+fn a_vendors_name_may_hold_colons() {
+    let name = "OFFCORE_RESPONSE:request=DEMAND_RFO:response=ANY_RESPONSE";
+    let rows = [(name, "4:0x1b7:0x10002"), (&format!("{name}:u"), "4:0x1b7:0x10002 u")];
+    check(&cpu("cascadelakex"), Perf, &rows);
+}
+
+#[test]
 fn a_raw_code_gets_the_counters_of_its_event() {
     let request = one(&cpu("hsw"), Perf, "r148").sources[0].request.unwrap();
     assert_eq!(request.selection.routes.counters().to_string(), "2");
