@@ -1,3 +1,202 @@
-//! Benchmark.
+//! `pmukit record` and `report` beside perf's, in the same run: how much each slows a program, how
+//! long each pair takes beyond the program's own time, and whether they see the same top symbols.
+//!
+//! `cargo build --release && cargo bench -p pmukit-benches --bench record [-- ROUNDS]`
 
-fn main() {}
+use std::collections::BTreeMap;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+const DEFAULT_ROUNDS: usize = 11;
+const TOP_SYMBOLS: usize = 8;
+
+/// A tool, and the flags of its `record`. perf's own default is 4,000 Hz.
+const SETUPS: [(&str, &[&str]); 5] = [
+    ("perf", &[]),
+    ("pmukit", &[]),
+    ("pmukit", &["-F", "4000"]),
+    ("perf", &["-g"]),
+    ("pmukit", &["-g", "-F", "4000"]),
+];
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if arguments == ["--work"] {
+        return work();
+    }
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        return;
+    }
+    let this = std::env::current_exe().expect("the benchmark has a path");
+    let pmukit = this.ancestors().nth(2).expect("it lies in target/release/deps").join("pmukit");
+    let has_perf = Command::new("perf").arg("--version").output().is_ok();
+    if !pmukit.exists() || !has_perf {
+        return println!("skipped: needs perf, and pmukit from `cargo build --release`");
+    }
+    let bench = Bench { folder: tempfile::tempdir().expect("a temporary folder"), pmukit, this };
+    bench.compare_costs(arguments.iter().find_map(|it| it.parse().ok()).unwrap_or(DEFAULT_ROUNDS));
+    bench.compare_symbols();
+}
+
+/// The program that is profiled. It prints its own wall and CPU time.
+fn work() {
+    let start = (Instant::now(), cpu_seconds(Whose::Own));
+    let mut state = 1_u64;
+    for _ in 0..100 {
+        let mut map = BTreeMap::new();
+        for _ in 0..20_000 {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            map.insert(state >> 40, state.to_string());
+        }
+        black_box(map);
+    }
+    println!("{} {}", start.0.elapsed().as_secs_f64(), cpu_seconds(Whose::Own) - start.1);
+}
+
+enum Whose {
+    Own,
+    Children,
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "the standard library has no CPU times")]
+fn cpu_seconds(whose: Whose) -> f64 {
+    let who = match whose {
+        Whose::Own => libc::RUSAGE_SELF,
+        Whose::Children => libc::RUSAGE_CHILDREN,
+    };
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only to that.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(who, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6)
+        .sum()
+}
+
+#[cfg(not(unix))]
+fn cpu_seconds(_: Whose) -> f64 {
+    f64::NAN
+}
+
+struct Bench {
+    folder: tempfile::TempDir,
+    pmukit: PathBuf,
+    this: PathBuf,
+}
+
+impl Bench {
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let is_ours = program.as_ref() == Path::new("pmukit");
+        let mut command = Command::new(if is_ours { &self.pmukit } else { program.as_ref() });
+        // perf keeps a cache in the home folder, which the warm-up round fills.
+        command.current_dir(&self.folder).env("HOME", self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// The program's wall and CPU time, then the wall and CPU time of the tools beyond those.
+    fn measure(&self, setup: Option<(&str, &[&str])>) -> [f64; 4] {
+        let start = (Instant::now(), cpu_seconds(Whose::Children));
+        let printed = match setup {
+            None => output(self.command(&self.this).arg("--work")),
+            Some((tool, flags)) => {
+                let mut record = self.command(tool);
+                let printed = output(
+                    record.arg("record").args(flags).arg("--").arg(&self.this).arg("--work"),
+                );
+                output(
+                    self.command(tool).arg("report").args((tool == "perf").then_some("--stdio")),
+                );
+                printed
+            }
+        };
+        let own: Vec<f64> =
+            printed.split_whitespace().map(|it| it.parse().expect("a time")).collect();
+        let (wall, cpu) = (start.0.elapsed().as_secs_f64(), cpu_seconds(Whose::Children) - start.1);
+        [own[0], own[1], wall - own[0], cpu - own[1]]
+    }
+
+    fn compare_costs(&self, rounds: usize) {
+        let setups: Vec<_> = [None].into_iter().chain(SETUPS.map(Some)).collect();
+        let mut runs = vec![Vec::new(); setups.len()];
+        for round in 0..=rounds.max(1) {
+            // Each round starts elsewhere, so that no setup always follows the same one.
+            for index in (0..setups.len()).map(|index| (index + round) % setups.len()) {
+                let times = self.measure(setups[index]);
+                runs[index].extend((round > 0).then_some(times));
+            }
+        }
+        println!("Medians of {rounds} rounds in ms, and as a ratio to the perf above");
+        println!(
+            "{:20}{:>16}{:>16}{:>16}{:>16}",
+            "", "program wall", "program CPU", "beyond: wall", "beyond: CPU"
+        );
+        let mut of_perf = None;
+        for (setup, runs) in setups.iter().zip(runs) {
+            let medians = [0, 1, 2, 3].map(|column| {
+                let mut times: Vec<f64> = runs.iter().map(|times| times[column] * 1e3).collect();
+                times.sort_by(f64::total_cmp);
+                times[times.len() / 2]
+            });
+            let (tool, flags) = setup.unwrap_or(("alone", &[]));
+            if tool == "perf" {
+                of_perf = Some(medians);
+            }
+            print!("{:20}", format!("{tool} {}", flags.join(" ")));
+            for (column, median) in medians.into_iter().enumerate() {
+                let ratio = of_perf.map(|perf| format!("({:.2})", median / perf[column]));
+                print!("{median:9.1} {:6}", ratio.unwrap_or_default());
+            }
+            println!();
+        }
+    }
+
+    /// Both tools watch the same run of pmukit listing events, under a name of its own.
+    fn compare_symbols(&self) {
+        std::fs::copy(&self.pmukit, self.folder.path().join("subject")).expect("a copy");
+        let script =
+            "for i in $(seq 400); do ./subject list --cpu sapphirerapids --json; done >/dev/null";
+        let mut both = self.command("perf");
+        both.args(["record", "-F", "4001", "--"]).arg(&self.pmukit);
+        output(both.args(["record", "-F", "4999", "--", "sh", "-c", script]));
+
+        let flags = ["report", "--stdio", "-q", "--dsos", "subject", "-F", "period,sym"];
+        let mut theirs = BTreeMap::<String, f64>::new();
+        for line in output(self.command("perf").args(flags)).lines() {
+            let Some((period, name)) = line.split_once("[.]") else { continue };
+            *theirs.entry(name.trim().into()).or_default() +=
+                period.trim().parse::<f64>().expect("a period");
+        }
+        let report = output(self.command("pmukit").args(["report", "--json"]));
+        let report: serde_json::Value = serde_json::from_str(&report).expect("JSON");
+        let symbols = report["symbols"].as_array().expect("symbols").iter();
+        let ours: Vec<_> = (symbols.filter(|row| row["module"] == "subject"))
+            .map(|row| {
+                (row["name"].as_str().expect("a name"), row["percent"].as_f64().expect("a share"))
+            })
+            .collect();
+
+        let our_total: f64 = ours.iter().map(|(_, percent)| percent).sum();
+        let their_total: f64 = theirs.values().sum();
+        let mut their_order: Vec<_> = theirs.iter().collect();
+        their_order.sort_by(|a, b| b.1.total_cmp(a.1));
+        println!("\nThe top symbols of each tool, as shares of the program's own code");
+        for ((name, percent), (their_name, period)) in
+            ours.iter().zip(their_order).take(TOP_SYMBOLS)
+        {
+            println!("pmukit {:5.1}% {name}", 100.0 * percent / our_total);
+            println!("  perf {:5.1}% {their_name}", 100.0 * period / their_total);
+        }
+    }
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().expect("the program starts");
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

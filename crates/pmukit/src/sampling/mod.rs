@@ -95,3 +95,10 @@ impl Counters {
         Err(Failure::new(Cause::Unsupported, message).with_remedy("use perf_event or perfctr"))
     }
 }
+
+/// A sum has no one counter whose overflow would mark a sample.
+pub(crate) fn refuse_sums(events: &[pmukit_core::ResolvedEvent]) -> Result<(), Failure> {
+    let Some(term) = events.iter().find_map(|event| event.term.as_ref()) else { return Ok(()) };
+    let message = format!("{} is made of several events here, and cannot be sampled", term.sum);
+    Err(Failure::new(Cause::Invalid, message).with_remedy("sample one of its events"))
+}

@@ -47,14 +47,14 @@ impl Recording {
         scope: &Scope,
         options: &RecordOptions,
     ) -> Result<Self, Error> {
+        super::refuse_sums(events)?;
         let recorder = Recorder::open(events, scope, options)?;
         let mut collector =
             Collector::new(events.iter().map(|event| (&*event.name, unit_of(event))));
-        let named = |event: &ResolvedEvent| {
-            event.warnings.iter().map(|it| format!("{}: {it}", event.name)).collect::<Vec<_>>()
-        };
-        let notes: Vec<String> =
-            events.iter().flat_map(named).chain(recorder.notes().iter().cloned()).collect();
+        let warnings = events.iter().flat_map(|event| {
+            event.warnings.iter().map(|warning| format!("{}: {warning}", event.name))
+        });
+        let notes: Vec<String> = warnings.chain(recorder.notes().iter().cloned()).collect();
         notes.iter().for_each(|note| collector.warn(note));
         Ok(Self { recorder, collector, events: events.to_vec(), notes, timer_stands_in: false })
     }

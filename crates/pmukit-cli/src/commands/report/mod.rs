@@ -120,11 +120,16 @@ fn position_of(profile: &Profile, name: &str) -> Result<usize, Problem> {
 /// All that makes a profile less than the whole truth.
 pub(super) fn caveats(profile: &Profile) -> Vec<String> {
     let loss = profile.loss();
+    let kept: u64 = profile.events().iter().fold(0, |sum, it| sum.saturating_add(it.total.samples));
     let lost = (loss.lost > 0).then(|| {
-        let lost = output::with_commas(loss.lost);
-        format!(
-            "{lost} samples were lost; sample less often, or enlarge the buffers with `record -m`"
-        )
+        let share = percent(loss.lost, kept.saturating_add(loss.lost));
+        // The kernel can drop the odd sample with room to spare, and then nothing helps.
+        let remedy = if share < 1.0 {
+            ""
+        } else {
+            "; sample less often, or enlarge the buffers with `record -m`"
+        };
+        format!("{} samples were lost ({share:.2}%){remedy}", output::with_commas(loss.lost))
     });
     let throttled = (loss.throttled > 0).then(|| {
         let times = output::with_commas(loss.throttled);
