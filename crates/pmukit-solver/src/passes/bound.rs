@@ -82,6 +82,10 @@ fn with_loners(bundles: &[&[Demand]], busy: Busy<'_>) -> usize {
     let confined = |demand: &&Demand| demand.counters & !busy.counters & !closed == 0;
     let (loners, rest): (Vec<&[Demand]>, Vec<&[Demand]>) =
         bundles.iter().partition(|bundle| bundle.iter().filter(confined).any(|d| d.excluded != 0));
+    // Those that sit elsewhere themselves may all share a pass, but it is closed too.
+    let closed_from_outside = rest.iter().copied().flatten().any(|demand| demand.excluded != 0);
     let rest: Vec<&Demand> = rest.into_iter().flatten().filter(confined).collect();
-    loners.len() + by_counters(&rest, busy).max(by_resources(&rest, busy))
+    loners.len()
+        + usize::from(closed_from_outside)
+        + by_counters(&rest, busy).max(by_resources(&rest, busy))
 }

@@ -66,5 +66,6 @@ fn counting_proves_long_lists_without_search() {
     check([vec![any; 70], vec![Demand::on(0b100); 30]].concat(), 30);
     check([vec![any; 30], (0..70).map(offcore).collect()].concat(), 35);
     check([vec![any; 90], vec![any.alone_on(0xf); 10]].concat(), 33);
+    check([vec![any; 96], vec![Demand::on(0x10).alone_on(0xf)]].concat(), 25);
     check([vec![any; 80], vec![any.paired(); 20]].concat(), 30);
 }

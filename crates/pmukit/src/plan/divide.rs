@@ -43,10 +43,12 @@ pub(super) fn divide(
         let demands =
             bundles.iter().map(|bundle| first.demands(bundle).into_iter().copied().collect());
         let demands: Vec<Vec<Demand>> = demands.collect();
-        let (busy, effort) = (first.rules.busy(), Effort::DEFAULT);
+        let busy = first.rules.busy();
         let split = if cores.len() == 1 && first.rules.power().is_none() {
-            pmukit_solver::fewest_passes(&demands, busy, effort)
+            pmukit_solver::fewest_passes(&demands, busy, Effort::DEFAULT)
         } else {
+            // Each step here makes several placements.
+            let effort = Effort(Effort::DEFAULT.0 / 4);
             pmukit_solver::fewest_passes_where(&demands, busy, effort, |pass| fit(&members(pass)))
         };
         split.map(|split| vec![split])
