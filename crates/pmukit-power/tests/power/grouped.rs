@@ -6,7 +6,10 @@ use pmukit_power::{Clash, EncodeError, MMCR0, MMCR1, PlaceError};
 
 use crate::{final_value, pmu};
 
-fn table(groups: &[(u32, u64, &[(u8, &str)])]) -> EventTable {
+/// A number, MMCR1, and each counter's event.
+type Group<'a> = (u32, u64, &'a [(u8, &'a str)]);
+
+fn table(groups: &[Group<'_>]) -> EventTable {
     let mut builder = TableBuilder::new();
     for name in ["PM_CYC", "LOADS", "STORES", "RUN", "ORPHAN"] {
         builder.add(Event::new(name, Route::new(0, 0).into()));
