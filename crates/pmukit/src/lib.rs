@@ -1,6 +1,7 @@
 //! CPU performance counters by event name, with readings that say how far to trust them.
 //!
 //! ```
+//! # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 //! let mut data: Vec<u32> = (0..100_000).rev().collect();
 //! let mut counters = pmukit::Counters::this_thread("task-clock,cycles,instructions,branch-misses")?;
 //! let ((), readings) = counters.measure(|| data.sort())?;
