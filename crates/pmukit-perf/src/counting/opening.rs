@@ -60,10 +60,14 @@ pub(crate) fn open(
 /// Splits a batch that may be split until the kernel runs each piece.
 fn confirm<'a>(
     backend: &PerfEvent,
-    batch: Batch<'a>,
+    mut batch: Batch<'a>,
     events: &[ResolvedEvent],
     notes: &mut Vec<String>,
 ) -> Vec<Batch<'a>> {
+    // POWER9 takes an L2 or L3 event only once its companion on PMC4 is in the group.
+    if cfg!(target_arch = "powerpc64") && batch.members.iter().any(|member| member.hardware) {
+        batch.members.sort_by_cached_key(|&member| !trial::opens_alone(backend.open, member));
+    }
     if batch.rule == GroupRule::Strict {
         return vec![batch];
     }

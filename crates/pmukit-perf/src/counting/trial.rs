@@ -36,14 +36,15 @@ fn split_here(open: OpenCall, members: &[Member]) -> Vec<Vec<Member>> {
     pieces
 }
 
+pub(super) fn opens_alone(open: OpenCall, mut member: Member) -> bool {
+    KernelGroup::new(Place::THIS_THREAD, false).join(open, &mut member).is_ok()
+}
+
 /// Members that do not open at all are left for the real open to refuse.
 fn runs(open: OpenCall, members: &[Member]) -> bool {
     let mut group = KernelGroup::new(Place::THIS_THREAD, false);
     for mut member in members.iter().copied() {
-        if group.join(open, &mut member).is_err()
-            && group.len() > 0
-            && KernelGroup::new(Place::THIS_THREAD, false).join(open, &mut member).is_ok()
-        {
+        if group.join(open, &mut member).is_err() && group.len() > 0 && opens_alone(open, member) {
             return false;
         }
     }
