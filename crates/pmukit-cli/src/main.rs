@@ -5,6 +5,7 @@
 mod args;
 mod commands;
 mod descriptors;
+mod metric_args;
 mod output;
 mod problem;
 mod watch;

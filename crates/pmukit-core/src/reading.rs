@@ -174,6 +174,29 @@ impl Reading {
         }
         total
     }
+
+    /// The sum of different events' readings, each times its weight. It has the worst of their
+    /// statuses and the times of the least covered. A sum below zero is `Disturbed`.
+    pub fn weighted_sum(terms: impl IntoIterator<Item = (i32, Self)>) -> Self {
+        let (mut value, mut raw) = (0_i128, 0_i128);
+        let mut worst = None::<Self>;
+        for (weight, term) in terms {
+            value = value.saturating_add(i128::from(weight) * i128::from(term.value));
+            raw = raw.saturating_add(i128::from(weight) * i128::from(term.raw));
+            let rank = |reading: Self| (reading.status, -reading.coverage(), reading.enabled_ns);
+            worst = worst.filter(|&worst| rank(worst) >= rank(term)).or(Some(term));
+        }
+        let mut sum = worst.unwrap_or(Self::NOT_COUNTED);
+        if value < 0 {
+            sum.status = sum.status.max(Status::Disturbed);
+        }
+        let narrow = |count: i128| count.max(0).try_into().unwrap_or(u64::MAX);
+        Self {
+            value: if sum.status.has_value() { narrow(value) } else { 0 },
+            raw: narrow(raw),
+            ..sum
+        }
+    }
 }
 
 impl From<Tally> for Reading {
@@ -261,6 +284,16 @@ mod tests {
         let later = Tally { disturbances: 1, ..Tally::new(30, 20, 20) };
         assert_eq!(summary(spoilt.into()), (Status::Disturbed, None));
         assert_eq!(summary(later.since(spoilt).into()), (Status::Measured, Some(20)));
+    }
+
+    #[test]
+    fn a_weighted_sum_is_no_better_than_its_worst_term() {
+        let sum = |terms: &[(i32, Reading)]| summary(Reading::weighted_sum(terms.iter().copied()));
+        let (whole, half) = (reading(10, 100, 100), reading(10, 100, 50));
+        assert_eq!(sum(&[(1, whole), (4, whole)]), (Status::Measured, Some(50)));
+        assert_eq!(sum(&[(1, half), (-1, whole)]), (Status::Estimated, Some(10)));
+        assert_eq!(sum(&[(1, whole), (-1, half)]), (Status::Disturbed, None));
+        assert_eq!(sum(&[(1, whole), (0, reading(0, 100, 0))]), (Status::NotCounted, None));
     }
 
     #[test]

@@ -160,6 +160,17 @@ pub struct Unit {
     pub name: Cow<'static, str>,
 }
 
+/// An event's part in a preset that is a weighted sum. Back ends and planners ignore it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Term {
+    /// The preset, as the user wrote it.
+    pub sum: String,
+    /// Its place among the preset's terms, from 0.
+    pub position: usize,
+    /// What its count is multiplied by. An event that only tags work for another has 0.
+    pub weight: i32,
+}
+
 /// One event, ready for a back end.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -187,6 +198,8 @@ pub struct ResolvedEvent {
     pub unavailable: Option<Failure>,
     /// What the user should know before trusting the count, such as errata.
     pub warnings: Vec<String>,
+    /// Its part in a sum, whose terms stand next to each other and give one reading.
+    pub term: Option<Term>,
 }
 
 impl ResolvedEvent {
@@ -204,7 +217,26 @@ impl ResolvedEvent {
             unit: None,
             unavailable: None,
             warnings: Vec::new(),
+            term: None,
         }
+    }
+
+    /// `events` divided into those behind each reading: one event, or the terms of a sum.
+    pub fn entries(events: &[Self]) -> impl Iterator<Item = &[Self]> + Clone {
+        events.chunk_by(|earlier, later| later.continues(earlier))
+    }
+
+    /// Whether it is a later term of the sum that `earlier` belongs to.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let terms = earlier.term.as_ref().zip(self.term.as_ref());
+        terms
+            .is_some_and(|(theirs, ours)| theirs.position < ours.position && theirs.sum == ours.sum)
+            && self.group == earlier.group
+    }
+
+    /// The name of the reading that it goes into.
+    pub fn reading_name(&self) -> &str {
+        self.term.as_ref().map_or(&self.name, |term| &term.sum)
     }
 
     /// Sets the levels that count, here and in every source's request.

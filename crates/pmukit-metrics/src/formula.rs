@@ -108,6 +108,13 @@ impl Formula {
         &self.operands
     }
 
+    /// The same with other names for its operands, such as the events behind aliases.
+    #[must_use]
+    pub fn renamed(mut self, mut rename: impl FnMut(&str) -> String) -> Self {
+        self.operands.iter_mut().for_each(|name| *name = rename(name));
+        self
+    }
+
     /// The same with other metrics' formulas in place of their names. `definition` gives `None`
     /// for an operand that is no metric. A metric that is used many times is computed once.
     pub fn link<E: From<FormulaError>>(

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use pmukit_core::{
@@ -30,11 +31,15 @@ pub(crate) struct Origin {
 
 /// What stays the same for an event while its session is open.
 pub(crate) struct Label {
-    name: String,
+    pub(crate) name: String,
+    /// The positions of the events behind it: one, or the terms of a preset.
+    pub(crate) events: Range<usize>,
+    /// Each term's weight. Empty for a plain event.
+    weights: Vec<i32>,
     unit: Option<Unit>,
     admission: Admission,
-    /// Its parts' positions among the tallies.
-    parts: Vec<(Site, usize)>,
+    /// For each of its parts, the term that it belongs to and its position among the tallies.
+    parts: Vec<(Site, usize, usize)>,
     /// Why it has no value, once the back end has been asked.
     pub(crate) explanation: OnceLock<Option<Failure>>,
 }
@@ -49,22 +54,34 @@ pub(crate) struct Site {
 
 impl Label {
     pub(crate) fn all(events: &[ResolvedEvent], session: &dyn Session) -> Arc<[Self]> {
-        let label = |(event, admission): (&ResolvedEvent, &Admission)| Self {
-            name: event.name.clone(),
-            unit: event.unit.clone(),
-            admission: admission.clone(),
-            parts: Vec::new(),
-            explanation: OnceLock::new(),
-        };
-        let mut labels: Vec<_> = events.iter().zip(session.admissions()).map(label).collect();
+        let (mut labels, mut owners) = (Vec::new(), Vec::new());
+        for terms in ResolvedEvent::entries(events) {
+            let positions = owners.len()..owners.len() + terms.len();
+            let admissions = session.admissions().get(positions.clone()).unwrap_or_default();
+            let refusal = admissions.iter().find(|it| matches!(it, Admission::Refused(_)));
+            let Some(admission) = refusal.or(admissions.first()) else { break };
+            owners.resize(positions.end, labels.len());
+            labels.push(Self {
+                name: terms[0].reading_name().into(),
+                events: positions,
+                weights: terms
+                    .iter()
+                    .filter_map(|event| Some(event.term.as_ref()?.weight))
+                    .collect(),
+                unit: terms[0].unit.clone(),
+                admission: admission.clone(),
+                parts: Vec::new(),
+                explanation: OnceLock::new(),
+            });
+        }
         for (position, part) in session.parts().iter().enumerate() {
             let source = events.get(part.event).and_then(|event| event.sources.get(part.source));
             let of_a_core_type =
                 source.filter(|source| source.cpus.is_some() && source.kind.is_core());
             let site =
                 Site { cpu: part.cpu, core_type: of_a_core_type.map(|source| source.pmu.clone()) };
-            if let Some(label) = labels.get_mut(part.event) {
-                label.parts.push((site, position));
+            if let Some(label) = owners.get(part.event).map(|&owner| &mut labels[owner]) {
+                label.parts.push((site, part.event - label.events.start, position));
             }
         }
         labels.into()
@@ -132,14 +149,31 @@ impl<'a> EventReading<'a> {
     }
 
     fn shares(&self) -> impl Iterator<Item = (&'a Site, Reading)> {
+        let carried = self.readings.origin.carried.get(self.index).into_iter().flatten();
+        let is_sum = !self.label().weights.is_empty();
+        let plain = self.parts().filter(move |_| !is_sum).map(|(site, _, reading)| (site, reading));
+        let sums = if is_sum { self.sums() } else { Vec::new() };
+        carried.map(|(site, reading)| (site, *reading)).chain(plain).chain(sums)
+    }
+
+    fn parts(&self) -> impl Iterator<Item = (&'a Site, usize, Reading)> + use<'a> {
         let Readings { origin, tallies } = self.readings;
-        let carried = origin.carried.get(self.index).into_iter().flatten();
-        let counted = self
-            .label()
-            .parts
-            .iter()
-            .map(|(site, part)| (site, tallies[*part].since(origin.tallies[*part]).into()));
-        carried.map(|(site, reading)| (site, *reading)).chain(counted)
+        let parts = self.label().parts.iter();
+        parts.map(|(site, term, part)| {
+            (site, *term, tallies[*part].since(origin.tallies[*part]).into())
+        })
+    }
+
+    /// A preset's value at each site, from the terms that it has there.
+    fn sums(&self) -> Vec<(&'a Site, Reading)> {
+        let mut sites: BTreeMap<&Site, BTreeMap<usize, Vec<Reading>>> = BTreeMap::new();
+        for (site, term, reading) in self.parts() {
+            sites.entry(site).or_default().entry(term).or_default().push(reading);
+        }
+        let weighted =
+            |(term, parts): (usize, _)| (self.label().weights[term], Reading::total(parts));
+        let sum = |terms: BTreeMap<_, _>| Reading::weighted_sum(terms.into_iter().map(weighted));
+        sites.into_iter().map(|(site, terms)| (site, sum(terms))).collect()
     }
 
     fn totals_by<K: Ord>(&self, key: impl Fn(&'a Site) -> Option<K>) -> Vec<(K, Reading)> {
@@ -199,13 +233,21 @@ impl<'a> EventReading<'a> {
         static IDLE: LazyLock<Failure> = LazyLock::new(|| {
             Failure::new(Cause::Invalid, "nothing that it counts ran while it was started")
         });
+        static NEGATIVE: LazyLock<Failure> = LazyLock::new(|| {
+            Failure::new(Cause::Invalid, "it is a difference of events, and came out below zero")
+        });
         let label = self.label();
+        let is_negative = || {
+            self.parts().all(|(.., part)| part.status() != Status::Disturbed)
+                && self.sums().iter().any(|(_, sum)| sum.status() == Status::Disturbed)
+        };
         match (&label.admission, self.reading()) {
             (Admission::Refused(failure), _) => Some(failure),
             (_, reading) if reading.status().has_value() => None,
             (_, reading) if reading.status() == Status::NotCounted && reading.enabled_ns() == 0 => {
                 Some(&IDLE)
             }
+            _ if !label.weights.is_empty() && is_negative() => Some(&NEGATIVE),
             _ => label.explanation.get()?.as_ref(),
         }
     }

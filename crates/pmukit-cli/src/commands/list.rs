@@ -1,8 +1,9 @@
-//! `pmukit list`: every event name that a target knows, section by section.
+//! `pmukit list`: every event, preset and metric that a target knows, section by section.
 
 use std::io::{self, Write};
 
 use pmukit::files::Descriptions;
+use pmukit::metrics::{Catalogue, Preset};
 use pmukit::resolve::builtin_names;
 use pmukit::{Core, Knowledge, Target};
 use pmukit_core::table::EventTable;
@@ -10,6 +11,7 @@ use pmukit_core::{Event, EventFlags};
 use serde::Serialize;
 
 use crate::args::TargetArgs;
+use crate::metric_args::MetricFiles;
 use crate::output::{self, FAINT, HEADING};
 use crate::problem::{Exit, Outcome, Problem};
 
@@ -18,11 +20,13 @@ const WIDEST_ALIGNED_NAME: usize = 48;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Show only names that contain this, in any letter case; `*` stands for anything. `hw` and
-    /// `sw` choose perf's generic and software events
+    /// Show only names that contain this, in any letter case; `*` stands for anything. `hw`, `sw`,
+    /// `presets` and `metrics` choose those sections
     pattern: Option<String>,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    metric_files: MetricFiles,
     /// Also show libpfm's and OProfile's names, as a pattern and --json do
     #[arg(long)]
     all: bool,
@@ -68,7 +72,7 @@ struct Section {
 #[derive(Default, Serialize)]
 struct Entry {
     name: String,
-    /// `hardware`, `software`, `cache`, `free-running`, `table` or `kernel`.
+    /// `hardware`, `software`, `cache`, `free-running`, `table`, `kernel`, `preset` or `metric`.
     kind: &'static str,
     pmu: Option<String>,
     other_names: Vec<String>,
@@ -79,6 +83,8 @@ struct Entry {
     description: Option<String>,
     /// The kernel's terms for one of its own events.
     definition: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -86,17 +92,21 @@ struct Listing<'a> {
     cpu: &'a str,
     knowledge: &'static str,
     events: Vec<&'a Entry>,
+    presets: Vec<&'a Entry>,
+    metrics: Vec<&'a Entry>,
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
     let target = args.target.target()?;
     let descriptions = target.descriptions().map_err(Problem::bad_input)?;
-    let mut sections = sections(&target, &descriptions);
+    let mut sections = sections(&target, &descriptions, &args.metric_files.catalogue(&target)?);
 
     let pattern = Pattern::new(args.pattern.as_deref());
     let kind = match args.pattern.as_deref().map(fold).as_deref() {
         Some("hw" | "hardware") => Some("hardware"),
         Some("sw" | "software") => Some("software"),
+        Some("preset" | "presets") => Some("preset"),
+        Some("metric" | "metrics") => Some("metric"),
         _ => None,
     };
     let with_aliases = args.all || args.json || args.pattern.is_some();
@@ -105,15 +115,22 @@ pub(crate) fn run(args: Args) -> Outcome {
         hidden += section.entries.extract_if(.., |entry| entry.alias && !with_aliases).count();
         section.entries.retain(|entry| match kind {
             Some(kind) => entry.kind == kind,
-            None => entry.other_names.iter().chain([&entry.name]).any(|name| pattern.matches(name)),
+            None => entry
+                .other_names
+                .iter()
+                .chain(&entry.groups)
+                .chain([&entry.name])
+                .any(|name| pattern.matches(name)),
         });
     }
     sections.retain(|section| !section.entries.is_empty());
 
     if args.json {
-        let events = sections.iter().flat_map(|section| &section.entries).collect();
+        let entries = sections.iter().flat_map(|section| &section.entries);
+        let (presets, rest): (_, Vec<_>) = entries.partition(|entry| entry.kind == "preset");
+        let (metrics, events) = rest.into_iter().partition(|entry| entry.kind == "metric");
         let knowledge = target.knowledge().as_str();
-        output::print_json(&Listing { cpu: target.name(), knowledge, events })?;
+        output::print_json(&Listing { cpu: target.name(), knowledge, events, presets, metrics })?;
     } else if let (Some(typed), []) = (&args.pattern, &sections[..]) {
         output::warn(format_args!("no event of {} matches `{typed}`", target.name()));
     } else {
@@ -122,13 +139,47 @@ pub(crate) fn run(args: Args) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn sections(target: &Target, descriptions: &Descriptions) -> Vec<Section> {
+fn sections(
+    target: &Target,
+    descriptions: &Descriptions,
+    catalogue: &Catalogue<'_>,
+) -> Vec<Section> {
     let is_file_alone =
         target.knowledge() == Knowledge::File && target.cpu().is_none() && target.sysfs().is_none();
     let mut sections = if is_file_alone { Vec::new() } else { builtin_sections() };
     sections.extend(target.cores().iter().map(|core| table_section(target, core, descriptions)));
     sections.push(kernel_section(target));
+    let presets = target.presets().into_iter().map(preset_entry).collect();
+    sections.push(Section {
+        title: "Presets, which stand wherever an event does".into(),
+        entries: presets,
+    });
+    let metrics = catalogue.available().into_iter().map(|metric| Entry {
+        name: metric.name,
+        kind: "metric",
+        pmu: metric.core_type,
+        description: Some(metric.description),
+        groups: metric.groups,
+        ..Entry::default()
+    });
+    sections.push(Section {
+        title: "Metrics and their groups, for `stat -M`".into(),
+        entries: metrics.collect(),
+    });
     sections
+}
+
+fn preset_entry(preset: Preset) -> Entry {
+    let variants = || preset.definitions.iter().map(|(_, definition)| definition.variant);
+    let choices = variants().filter(|it| !it.is_empty()).map(|it| format!("{}.{it}", preset.name));
+    Entry {
+        name: preset.name.into(),
+        kind: "preset",
+        other_names: [preset.papi_name.into()].into_iter().chain(choices).collect(),
+        needs_mask: !variants().any(str::is_empty),
+        description: Some(preset.description.into()),
+        ..Entry::default()
+    }
 }
 
 fn builtin_sections() -> Vec<Section> {
@@ -219,7 +270,8 @@ fn remarks(entry: &Entry) -> String {
     ];
     let marks = marks.into_iter().filter(|(on, _)| *on).map(|(_, mark)| format!("[{mark}]"));
     let others = entry.other_names.iter().map(|name| format!("or {name}"));
-    let faint = marks.chain(others).chain(entry.definition.clone());
+    let groups = entry.groups.iter().map(|group| format!("[{group}]"));
+    let faint = marks.chain(groups).chain(others).chain(entry.definition.clone());
     let words = entry.description.iter().flat_map(|text| text.split_whitespace().map(String::from));
     let remarks: Vec<String> =
         faint.map(|text| format!("{FAINT}{text}{FAINT:#}")).chain(words).collect();

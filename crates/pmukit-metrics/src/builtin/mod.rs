@@ -1,7 +1,7 @@
 //! pmukit's own presets and metrics, generated from `event_data/metrics/`.
 //!
 //! A preset is a sum of events that goes by one name on every CPU, and a metric is any formula
-//! over presets and events. Both are in [`Dialect::Native`](crate::Dialect::Native).
+//! over presets and events. Both are in [`Dialect::Native`].
 //!
 //! ```
 //! let misses = pmukit_metrics::builtin::find("PAPI_L1_DCM").unwrap();
@@ -10,6 +10,11 @@
 
 #[rustfmt::skip]
 mod generated;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::{Dialect, Formula};
 
 /// The start and end of some of the generated text. Offsets, unlike pointers, cost nothing to load.
 type Span = (u16, u16);
@@ -117,6 +122,12 @@ impl Builtin {
 }
 
 impl Definition {
+    /// The events, presets and metrics that its formula names.
+    pub fn events(&self) -> Vec<String> {
+        let formula = Formula::parse(self.formula, Dialect::Native);
+        formula.map(|formula| formula.operands().to_vec()).unwrap_or_default()
+    }
+
     /// The names of the PMUs that it is for. Without any, it is for every core that has its inputs.
     pub fn cores(&self) -> impl Iterator<Item = &'static str> + Clone + use<> {
         self.cores.split_ascii_whitespace()

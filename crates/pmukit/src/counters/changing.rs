@@ -1,5 +1,7 @@
 //! Changing a stopped set: its events, privilege or target.
 
+use std::ops::Range;
+
 use pmukit_core::sample::Overflow;
 use pmukit_core::{Admission, Cause, Failure, Privilege, Scope};
 
@@ -36,10 +38,10 @@ impl Counters {
 
     /// Removes the first event with this name. Those after it move up.
     pub fn remove(&mut self, name: &str) -> Result<(), Error> {
-        let index = self.position(name)?;
+        let terms = self.terms(name)?;
         let mut set = self.set.clone();
-        set.events.remove(index);
-        set.overflows.remove(index);
+        set.events.drain(terms.clone());
+        set.overflows.drain(terms);
         self.reopen(set, |_| false)
     }
 
@@ -55,7 +57,7 @@ impl Counters {
     /// Sets the levels that count for the first event with this name.
     pub fn set_event_privilege(&mut self, name: &str, privilege: Privilege) -> Result<(), Error> {
         let mut set = self.set.clone();
-        set.events[self.position(name)?].set_privilege(privilege);
+        set.events[self.terms(name)?].iter_mut().for_each(|event| event.set_privilege(privilege));
         self.reopen_counting(set)
     }
 
@@ -69,13 +71,20 @@ impl Counters {
         self.attach(self.home.clone())
     }
 
-    /// The position of the first event with this name, in any letter case.
-    pub(crate) fn position(&self, name: &str) -> Result<usize, Failure> {
-        let found =
-            self.set.events.iter().position(|event| event.name.eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| {
+    /// The positions of the events behind the first reading with this name, in any letter case.
+    fn terms(&self, name: &str) -> Result<Range<usize>, Failure> {
+        let mut labels = self.origin.labels.iter();
+        let found = labels.find(|label| label.name.eq_ignore_ascii_case(name.trim()));
+        found.map(|label| label.events.clone()).ok_or_else(|| {
             Failure::new(Cause::Invalid, format!("the set has no event called `{name}`"))
         })
+    }
+
+    /// The position of the first event with this name, which is to be sampled.
+    pub(crate) fn position(&self, name: &str) -> Result<usize, Failure> {
+        let terms = self.terms(name)?;
+        crate::sampling::refuse_sums(&self.set.events[terms.clone()])?;
+        Ok(terms.start)
     }
 
     /// Sets or clears a period, which then lasts through changes to the set.

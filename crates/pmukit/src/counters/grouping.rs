@@ -42,7 +42,7 @@ fn can_be_packed(event: &ResolvedEvent) -> bool {
         && event.sources.iter().all(|source| source.kind.is_core() && source.request.is_some())
 }
 
-pub(super) fn next_group_id(events: &[ResolvedEvent]) -> u32 {
+pub(crate) fn next_group_id(events: &[ResolvedEvent]) -> u32 {
     events
         .iter()
         .filter_map(|event| event.group)

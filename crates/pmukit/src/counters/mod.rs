@@ -18,6 +18,7 @@ use pmukit_core::{
 use pmukit_perf::PinnedThread;
 
 pub use self::builder::{Builder, Events};
+pub(crate) use self::grouping::next_group_id;
 use crate::readings::{Origin, Site};
 use crate::resolve::Syntax;
 use crate::{Error, Readings, Target};
@@ -183,14 +184,14 @@ impl Counters {
 
     /// Sets every count to zero, running or stopped.
     pub fn reset(&mut self) -> Result<(), Error> {
-        self.write(&vec![0; self.set.events.len()])
+        self.write(&vec![0; self.origin.labels.len()])
     }
 
     /// Sets the counts, one for each event in order, running or stopped.
     pub fn write(&mut self, counts: &[u64]) -> Result<(), Error> {
-        if counts.len() != self.set.events.len() {
-            let message =
-                format!("{} counts were given for {} events", counts.len(), self.set.events.len());
+        let events = self.origin.labels.len();
+        if counts.len() != events {
+            let message = format!("{} counts were given for {events} events", counts.len());
             return Err(Failure::new(Cause::Invalid, message).into());
         }
         let now = self.read()?;
@@ -229,7 +230,7 @@ impl Counters {
         self.started
     }
 
-    /// The events, in the order of their readings.
+    /// The events, in the order of their readings. The terms of a preset share one reading.
     pub fn events(&self) -> &[ResolvedEvent] {
         &self.set.events
     }
@@ -257,7 +258,7 @@ impl Counters {
     /// What a person should know before trusting the counts, such as a group that had to be split.
     pub fn notes(&self) -> Vec<String> {
         let warnings = self.set.events.iter().flat_map(|event| {
-            event.warnings.iter().map(move |warning| format!("{}: {warning}", event.name))
+            event.warnings.iter().map(move |warning| format!("{}: {warning}", event.reading_name()))
         });
         warnings.chain(self.session.notes().iter().cloned()).collect()
     }
@@ -276,7 +277,9 @@ impl Counters {
         for (part, _) in
             self.session.parts().iter().zip(tallies).filter(|(_, tally)| is_incomplete(tally))
         {
-            if let Some(label) = self.origin.labels.get(part.event) {
+            let labels = &self.origin.labels;
+            let position = labels.partition_point(|label| label.events.end <= part.event);
+            if let Some(label) = labels.get(position) {
                 label.explanation.get_or_init(|| self.session.explain(part.event));
             }
         }

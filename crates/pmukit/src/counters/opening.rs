@@ -71,13 +71,16 @@ pub(super) fn first_refusal(
     let refusals =
         events.iter().zip(admissions).enumerate().filter_map(|(index, (event, admission))| {
             match admission {
-                Admission::Refused(failure) if matters(index) => Some((&*event.name, failure)),
+                Admission::Refused(failure) if matters(index) => {
+                    Some((event.reading_name(), failure))
+                }
                 _ => None,
             }
         });
     let Some((_, first)) = refusals.clone().next() else { return Ok(()) };
-    let names: Vec<_> =
+    let mut names: Vec<_> =
         refusals.filter(|(_, failure)| *failure == first).map(|(name, _)| name).collect();
+    names.dedup();
     Err(first.clone().in_context(format_args!("cannot count {}", names.join(", "))))
 }
 

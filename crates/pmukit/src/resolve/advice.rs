@@ -15,7 +15,7 @@ pub(super) const NEEDS_PRECISE: &str =
     "this event counts reliably only while it is sampled precisely, with `:p`";
 
 /// The names among `known` that `typed` may be a slip for, the likeliest first.
-pub(super) fn similar(typed: &str, known: impl Iterator<Item = String>) -> Vec<String> {
+pub(crate) fn similar(typed: &str, known: impl Iterator<Item = String>) -> Vec<String> {
     if typed.len() > LONGEST_NAME {
         return Vec::new();
     }
@@ -91,7 +91,7 @@ fn event_names(target: &Target, syntax: Syntax, suffix: &str) -> impl Iterator<I
             _ => name.to_owned(),
         })
     });
-    Builtin::all().map(|(name, _)| name).chain(listed)
+    Builtin::all().map(|(name, _)| name).chain(super::presets::names()).chain(listed)
 }
 
 /// What depends on the whole list, or needs a search of the table.

@@ -106,7 +106,10 @@ impl Target {
     fn encode_any(&self, text: &str, syntax: Syntax) -> Result<Encoding, EventError> {
         let events = self.resolve(text, syntax)?;
         let word = parse(text, syntax).single()?.text();
-        let event = &events[0];
+        let [event] = &events[..] else {
+            let message = format_args!("{word} is a sum of events, and has no one encoding");
+            return Err(word.error(Kind::Ambiguous, message));
+        };
         if let Some(failure) = &event.unavailable {
             return Err(word.error(Kind::Unavailable, failure));
         }

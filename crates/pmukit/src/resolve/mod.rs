@@ -21,6 +21,7 @@ mod encoder;
 mod file;
 mod format;
 mod kernel;
+mod presets;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use pmukit_events::strings::{Builtin, Modifiers, Spec, parse};
 use crate::Target;
 use cores::CoreSet;
 
+pub(crate) use advice::similar;
 pub use encode::Encoding;
 pub use pmukit_events::strings::{EventError, EventErrorKind, ParseSyntaxError, Syntax};
 
@@ -83,6 +85,8 @@ impl Found {
 impl Target {
     /// The events of `list`, in order. Groups are numbered from 0 within the list.
     ///
+    /// A preset that is a sum gives an event for each [term](ResolvedEvent::term).
+    ///
     /// An event that is well formed and that this target lacks, such as one of an absent PMU, is no
     /// error: it comes back without sources, and [`unavailable`](ResolvedEvent::unavailable) says why.
     pub fn resolve(&self, list: &str, syntax: Syntax) -> Result<Vec<ResolvedEvent>, EventError> {
@@ -103,7 +107,7 @@ impl Target {
             let earlier = groups;
             for group in events.iter_mut().filter_map(|event| event.group.as_mut()) {
                 group.id += earlier;
-                groups = group.id + 1;
+                groups = groups.max(group.id + 1);
             }
             share_weakness(&mut events);
             all.append(&mut events);
@@ -112,34 +116,30 @@ impl Target {
         Ok(all)
     }
 
-    fn read(&self, list: &str, syntax: Syntax) -> Result<Vec<ResolvedEvent>, EventError> {
-        parse(list, syntax).map(|spec| self.event(&spec?)).collect()
+    /// [`Target::resolve`] without the search for suggestions, which is slow.
+    pub(crate) fn resolve_without_advice(
+        &self,
+        list: &str,
+        syntax: Syntax,
+    ) -> Result<Vec<ResolvedEvent>, EventError> {
+        let mut events = self.read(list, syntax)?;
+        advice::on_list(self, &mut events);
+        Ok(events)
     }
 
-    fn event(&self, spec: &Spec<'_>) -> Result<ResolvedEvent, EventError> {
-        let mut event =
-            ResolvedEvent::new(spec.label().unwrap_or(spec.text().as_str()), Vec::new());
-        let found = match self.find(spec) {
-            Err(error) if error.kind() == EventErrorKind::Unavailable => {
-                event.unavailable = Some(Failure::new(Cause::NoSuchEvent, error.to_string()));
-                let modifiers = spec.with_common_terms().modifiers().unwrap_or_default();
-                Found { modifiers, ..Found::default() }
+    fn read(&self, list: &str, syntax: Syntax) -> Result<Vec<ResolvedEvent>, EventError> {
+        let mut events = Vec::new();
+        for spec in parse(list, syntax) {
+            let spec = spec?;
+            match self.find(&spec) {
+                Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
+                    events.append(&mut presets::expand(self, &spec).unwrap_or(Err(error))?);
+                }
+                found => events.push(assemble(&spec, found)?),
             }
-            found => found?,
-        };
-        let Found { sources, modifiers, coded_privilege, unit, warnings } = found;
-        (event.sources, event.unit, event.warnings) = (sources, unit, warnings);
-        if let Some(privilege) = modifiers.privilege().or(coded_privilege) {
-            event.set_privilege(privilege);
         }
-        event.virtualization = modifiers.virtualization();
-        (event.period, event.frequency) = (modifiers.period(), modifiers.frequency());
-        event.options = modifiers.options();
-        let weak =
-            modifiers.is_weak() || spec.group_modifiers().is_some_and(|m| m.as_str().contains('W'));
-        let rule = if weak { GroupRule::Weak } else { GroupRule::Strict };
-        event.group = spec.group().map(|id| Group { id, rule });
-        Ok(event)
+        presets::number_groups(&mut events);
+        Ok(events)
     }
 
     fn find(&self, spec: &Spec<'_>) -> Result<Found, EventError> {
@@ -190,4 +190,32 @@ fn share_weakness(events: &mut [ResolvedEvent]) {
             members.iter_mut().for_each(|event| event.group = Some(weak));
         }
     }
+}
+
+fn assemble(
+    spec: &Spec<'_>,
+    found: Result<Found, EventError>,
+) -> Result<ResolvedEvent, EventError> {
+    let mut event = ResolvedEvent::new(spec.label().unwrap_or(spec.text().as_str()), Vec::new());
+    let found = match found {
+        Err(error) if error.kind() == EventErrorKind::Unavailable => {
+            event.unavailable = Some(Failure::new(Cause::NoSuchEvent, error.to_string()));
+            let modifiers = spec.with_common_terms().modifiers().unwrap_or_default();
+            Found { modifiers, ..Found::default() }
+        }
+        found => found?,
+    };
+    let Found { sources, modifiers, coded_privilege, unit, warnings } = found;
+    (event.sources, event.unit, event.warnings) = (sources, unit, warnings);
+    if let Some(privilege) = modifiers.privilege().or(coded_privilege) {
+        event.set_privilege(privilege);
+    }
+    event.virtualization = modifiers.virtualization();
+    (event.period, event.frequency) = (modifiers.period(), modifiers.frequency());
+    event.options = modifiers.options();
+    let weak =
+        modifiers.is_weak() || spec.group_modifiers().is_some_and(|m| m.as_str().contains('W'));
+    let rule = if weak { GroupRule::Weak } else { GroupRule::Strict };
+    event.group = spec.group().map(|id| Group { id, rule });
+    Ok(event)
 }

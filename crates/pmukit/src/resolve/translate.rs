@@ -31,18 +31,23 @@ impl Target {
             parse(list.as_ref(), from).map_while(Result::ok).map(move |spec| (position, spec))
         });
         let mut taken = CounterSet::EMPTY;
-        let translated = specs.zip(&events).map(|((position, spec), event)| {
-            let word = spec.text();
-            if let Some(failure) = &event.unavailable {
-                return Err((position, word.error(Kind::Unavailable, failure)));
-            }
-            let unchanged = from == to && spec.group_modifiers().is_none();
-            let text = self.spell(&spec, event, to, &mut taken);
-            text.or(unchanged.then(|| word.as_str().to_owned())).ok_or_else(|| {
-                let message = format_args!("{to} has no way to write {word}");
-                (position, word.error(Kind::Untranslatable, message))
-            })
-        });
+        let translated =
+            specs.zip(ResolvedEvent::entries(&events)).map(|((position, spec), terms)| {
+                let word = spec.text();
+                let [event] = terms else {
+                    let message = format_args!("{word} is a sum of events; translate each of them");
+                    return Err((position, word.error(Kind::Untranslatable, message)));
+                };
+                if let Some(failure) = &event.unavailable {
+                    return Err((position, word.error(Kind::Unavailable, failure)));
+                }
+                let unchanged = from == to && spec.group_modifiers().is_none();
+                let text = self.spell(&spec, event, to, &mut taken);
+                text.or(unchanged.then(|| word.as_str().to_owned())).ok_or_else(|| {
+                    let message = format_args!("{to} has no way to write {word}");
+                    (position, word.error(Kind::Untranslatable, message))
+                })
+            });
         translated.collect()
     }
 

@@ -6,6 +6,7 @@ use pmukit_core::{Reading, ResolvedEvent, Scope};
 use serde::Serialize;
 
 use super::Format;
+use super::metrics::{MetricResult, Values};
 use super::results::{EventResult, Interval, Mean, Results, Series};
 use crate::output::{self, Hex};
 
@@ -23,20 +24,20 @@ struct Object<'a> {
     exit_status: u8,
     elapsed_ns: u64,
     events: Vec<Event<'a>>,
-    metrics: [(); 0],
+    metrics: Vec<MetricObject>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     intervals: &'a [IntervalObject],
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    passes: Vec<PassObject<'a>>,
+    passes: Vec<PassObject>,
     #[serde(skip_serializing_if = "Option::is_none")]
     drift: Option<DriftObject<'a>>,
     notes: &'a [String],
 }
 
 #[derive(Serialize)]
-struct PassObject<'a> {
+struct PassObject {
     /// Positions in `events`.
-    events: &'a [usize],
+    events: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -127,6 +128,47 @@ struct Encoding<'a> {
 struct IntervalObject {
     end_ns: u64,
     events: Vec<Counts>,
+    metrics: Vec<MetricObject>,
+}
+
+#[derive(Serialize)]
+struct MetricObject {
+    name: String,
+    unit: String,
+    #[serde(flatten)]
+    total: MetricValue,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cpus: Vec<MetricOnCpu>,
+}
+
+#[derive(Serialize)]
+struct MetricValue {
+    status: &'static str,
+    value: Option<f64>,
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<Vec<Option<f64>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deviation: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct MetricOnCpu {
+    cpu: u32,
+    #[serde(flatten)]
+    value: MetricValue,
+}
+
+impl From<&Values<'_>> for MetricValue {
+    fn from(values: &Values<'_>) -> Self {
+        Self {
+            status: values.status().as_str(),
+            value: values.mean(),
+            reason: values.reason().map(String::from),
+            runs: (values.0.len() > 1).then(|| values.0.iter().map(|run| run.value).collect()),
+            deviation: values.deviation(),
+        }
+    }
 }
 
 impl From<&Series> for Count {
@@ -162,8 +204,20 @@ impl Json {
         }
     }
 
-    fn event<'a>(&self, event: &EventResult<'a>, resolved: &'a ResolvedEvent) -> Event<'a> {
-        let encodings = resolved.sources.iter().filter_map(|source| {
+    fn metrics(&self, results: &[MetricResult<'_>]) -> Vec<MetricObject> {
+        let object = |result: &MetricResult<'_>| MetricObject {
+            name: result.metric.name.clone(),
+            unit: result.metric.unit.clone(),
+            total: (&result.total).into(),
+            cpus: (result.per_cpu.iter().filter(|_| self.per_cpu))
+                .map(|(cpu, values)| MetricOnCpu { cpu: cpu.0, value: values.into() })
+                .collect(),
+        };
+        results.iter().map(object).collect()
+    }
+
+    fn event<'a>(&self, event: &EventResult<'a>, terms: &'a [ResolvedEvent]) -> Event<'a> {
+        let encodings = terms.iter().flat_map(|term| &term.sources).filter_map(|source| {
             let perf = source.perf?;
             Some(Encoding {
                 pmu: &source.pmu,
@@ -187,7 +241,12 @@ impl Json {
 impl Format for Json {
     fn interval(&mut self, _: &mut dyn Write, interval: &Interval) -> io::Result<()> {
         let events = interval.events().map(|event| self.counts(&event)).collect();
-        self.intervals.push(IntervalObject { end_ns: interval.end.as_nanos() as u64, events });
+        let metrics = self.metrics(&interval.metrics());
+        self.intervals.push(IntervalObject {
+            end_ns: interval.end.as_nanos() as u64,
+            events,
+            metrics,
+        });
         Ok(())
     }
 
@@ -214,13 +273,18 @@ impl Format for Json {
             elapsed_ns: results.elapsed().rounded_mean(Reading::raw),
             events: results
                 .events()
-                .zip(&results.events)
+                .zip(ResolvedEvent::entries(&results.events))
                 .map(|(event, resolved)| self.event(&event, resolved))
                 .collect(),
-            metrics: [],
+            metrics: self.metrics(&results.metrics()),
             intervals: &self.intervals,
-            passes: (results.division.passes.iter().filter(|_| results.in_passes))
-                .map(|events| PassObject { events })
+            passes: (0..results.division.passes.len())
+                .filter(|_| results.in_passes)
+                .map(|pass| {
+                    let places = results.places().enumerate();
+                    let inside = places.filter(|(_, places)| places.iter().any(|it| it.0 == pass));
+                    PassObject { events: inside.map(|(position, _)| position).collect() }
+                })
                 .collect(),
             drift: results.drift().map(|drift| DriftObject {
                 name: drift.name,

@@ -1,12 +1,14 @@
 //! Running the command, once or several times, with the counters on.
 
 use std::num::NonZeroU32;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use pmukit::{BackendKind, Counters, Error, Knowledge, Readings, Target};
 use pmukit_core::{Failure, ResolvedEvent, Scope};
 
 use super::Args;
+use super::metrics::Metrics;
 use super::passes::Division;
 use super::progress::Progress;
 use super::results::{Interval, Pass, Results, Run};
@@ -22,6 +24,7 @@ pub(super) struct Job<'a> {
     pub(super) backend: BackendKind,
     pub(super) scope: Option<Scope>,
     pub(super) events: Vec<ResolvedEvent>,
+    pub(super) metrics: Rc<Metrics>,
 }
 
 impl Job<'_> {
@@ -97,6 +100,7 @@ impl Job<'_> {
             backend: self.backend,
             scope: self.scope,
             events: self.events,
+            metrics: self.metrics,
             in_passes: self.args.passes,
             division,
             runs,
@@ -121,7 +125,13 @@ impl Job<'_> {
         let started = counters.started_at().unwrap_or_else(Instant::now);
         let left =
             self.args.interval.map_or(0, |_| self.args.interval_count.map_or(u32::MAX, u32::from));
-        let mut intervals = Intervals { left, earlier: None, on_interval };
+        let mut intervals = Intervals {
+            left,
+            earlier: None,
+            start: Duration::ZERO,
+            metrics: &self.metrics,
+            on_interval,
+        };
         let ended = self.follow(&mut counters, watch, &mut subject, started, &mut intervals);
         let elapsed = started.elapsed();
         let readings = counters.stop();
@@ -192,6 +202,9 @@ impl Job<'_> {
 struct Intervals<'a, 'b> {
     left: u32,
     earlier: Option<Readings>,
+    /// When the present interval began.
+    start: Duration,
+    metrics: &'a Rc<Metrics>,
     on_interval: &'a mut OnInterval<'b>,
 }
 
@@ -208,6 +221,7 @@ impl Intervals<'_, '_> {
             None => now,
         };
         self.left -= 1;
-        (self.on_interval)(&Interval { end, readings })
+        let length = end.saturating_sub(std::mem::replace(&mut self.start, end));
+        (self.on_interval)(&Interval { end, length, readings, metrics: self.metrics.clone() })
     }
 }

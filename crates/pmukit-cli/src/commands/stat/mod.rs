@@ -4,6 +4,7 @@ mod destination;
 mod dry_run;
 mod json;
 mod measuring;
+mod metrics;
 mod passes;
 mod plot;
 mod progress;
@@ -22,8 +23,10 @@ use pmukit_core::{Privilege, ResolvedEvent, Scope, Status};
 
 use self::destination::Destination;
 use self::measuring::Job;
+use self::metrics::Metrics;
 use self::results::{Interval, Results};
 use crate::args::{EventArgs, HostArgs, ScopeArgs};
+use crate::metric_args::MetricFiles;
 use crate::output;
 use crate::problem::{Outcome, Problem};
 
@@ -34,6 +37,11 @@ const DEFAULT_HARDWARE_EVENTS: &str = "cycles,instructions,branches,branch-misse
 pub(crate) struct Args {
     #[command(flatten)]
     events: EventArgs,
+    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, energy and os; may be repeated
+    #[arg(short = 'M', long = "metric", value_name = "METRICS")]
+    metrics: Vec<String>,
+    #[command(flatten)]
+    metric_files: MetricFiles,
     #[command(flatten)]
     host: HostArgs,
     #[command(flatten)]
@@ -107,7 +115,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     args.check(scope.as_ref())?;
     let target = args.host.target()?;
     let backend = args.backend.map_or_else(BackendKind::detect, Ok)?;
-    let events = args.resolve(&target, backend)?;
+    let (events, metrics) = args.resolve(&target, backend)?;
     if backend == BackendKind::Msr && !matches!(scope, Some(Scope::Cpus(_))) {
         return Err(Problem::bad_input("the msr back end counts CPUs, not a process")
             .help("choose them with -C, which also keeps the command there, or -a"));
@@ -126,7 +134,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         outputs.push((Box::new(plot::Plot::default()), Destination::open(Some(path), false)?));
     }
 
-    let job = Job { args: &args, target, backend, scope, events };
+    let job = Job { args: &args, target, backend, scope, events, metrics: metrics.into() };
     let results = job.measure(&mut |interval| {
         outputs
             .iter_mut()
@@ -140,14 +148,15 @@ pub(crate) fn run(args: Args) -> Outcome {
         results.remarks().iter().for_each(output::warn);
     }
 
-    let doubtful: Vec<_> =
-        results.events().filter(|event| event.total.status() != Status::Measured).collect();
-    if args.strict && !doubtful.is_empty() {
-        let each: Vec<_> = doubtful
-            .iter()
-            .map(|event| format!("{} is {}", event.name, event.total.status()))
-            .collect();
-        return Err(Problem::unable(format_args!("--strict: {}", each.join(", "))));
+    if args.strict {
+        let (events, metrics) = (results.events(), results.metrics());
+        let statuses = (events.map(|event| (event.name, event.total.status())))
+            .chain(metrics.iter().map(|result| (&*result.metric.name, result.total.status())));
+        let doubtful = statuses.filter(|(_, status)| *status != Status::Measured);
+        let each: Vec<_> = doubtful.map(|(name, status)| format!("{name} is {status}")).collect();
+        if !each.is_empty() {
+            return Err(Problem::unable(format_args!("--strict: {}", each.join(", "))));
+        }
     }
     Ok(results.exit)
 }
@@ -177,20 +186,21 @@ impl Args {
         &self,
         target: &Target,
         backend: BackendKind,
-    ) -> Result<Vec<ResolvedEvent>, Problem> {
-        let mut events = if self.events.events.is_empty() {
+    ) -> Result<(Vec<ResolvedEvent>, Metrics), Problem> {
+        let mut events = if self.events.events.is_empty() && self.metrics.is_empty() {
             let software = (backend == BackendKind::Perf).then_some(DEFAULT_SOFTWARE_EVENTS);
             let defaults: Vec<_> = software.into_iter().chain([DEFAULT_HARDWARE_EVENTS]).collect();
             target.resolve(&defaults.join(","), Syntax::Perf).map_err(Problem::bad_input)?
         } else {
             self.events.resolve(target)?
         };
+        let metrics = Metrics::choose(self, target, &mut events)?;
         if self.all_user || self.all_kernel {
             let privilege = if self.all_user { Privilege::USER } else { Privilege::KERNEL };
             let unspecified = events.iter_mut().filter(|event| event.privilege.is_none());
             unspecified.for_each(|event| event.set_privilege(privilege));
         }
-        Ok(events)
+        Ok((events, metrics))
     }
 
     fn format(&self, events: &[ResolvedEvent]) -> Box<dyn Format> {
@@ -199,7 +209,9 @@ impl Args {
             Some(separator) => Box::new(separated::PerfColumns {
                 separator: separator.clone(),
                 per_cpu,
-                privilege_named: events.iter().map(|event| event.privilege.is_some()).collect(),
+                privilege_named: ResolvedEvent::entries(events)
+                    .map(|terms| terms[0].privilege.is_some())
+                    .collect(),
             }),
             None if self.csv => Box::new(separated::Csv::new(per_cpu)),
             None if self.json => Box::new(json::Json::new(per_cpu)),

@@ -3,6 +3,8 @@
 //! The plan says what the CPU could count together. Only a trial tells what this machine will: a
 //! watchdog may hold a counter, and the kernel's generic events name none.
 
+use std::ops::Range;
+
 use pmukit::plan::PlanOptions;
 use pmukit::resolve::Syntax;
 use pmukit::{BackendKind, Counters, Error, EventReading, Readings};
@@ -51,21 +53,37 @@ impl Division {
         selected
     }
 
-    /// An event's pass, and its position in that pass's readings.
-    pub(super) fn place_of(&self, event: usize) -> Option<(usize, usize)> {
-        let mut passes = self.passes.iter().enumerate();
-        passes.find_map(|(pass, members)| Some((pass, members.binary_search(&event).ok()?)))
+    /// The readings that hold some of the events at `terms`, by pass and position. A sum that does
+    /// not fit in one pass has several.
+    pub(super) fn places_of(
+        &self,
+        terms: Range<usize>,
+        events: &[ResolvedEvent],
+    ) -> Vec<(usize, usize)> {
+        let place = |(pass, members): (usize, &Vec<usize>)| {
+            let first = members.iter().position(|member| terms.contains(member))?;
+            Some((pass, count_readings(&members[..first], events)))
+        };
+        self.passes.iter().enumerate().filter_map(place).collect()
     }
 
     /// The witness's position in the readings of `pass`.
-    pub(super) fn witness_in(&self, pass: &[usize]) -> Option<usize> {
-        Some(self.witness.as_ref()?.position_in(pass).unwrap_or(pass.len()))
+    pub(super) fn witness_in(&self, pass: &[usize], events: &[ResolvedEvent]) -> Option<usize> {
+        Some(self.witness.as_ref()?.reading_in(pass, events))
     }
+}
+
+fn count_readings(members: &[usize], events: &[ResolvedEvent]) -> usize {
+    members.chunk_by(|&earlier, &later| events[later].continues(&events[earlier])).count()
 }
 
 impl Witness {
     fn position_in(&self, pass: &[usize]) -> Option<usize> {
         pass.binary_search(&self.asked_for?).ok()
+    }
+
+    fn reading_in(&self, pass: &[usize], events: &[ResolvedEvent]) -> usize {
+        count_readings(&pass[..self.position_in(pass).unwrap_or(pass.len())], events)
     }
 
     fn added_to(&self, pass: &[usize]) -> Option<ResolvedEvent> {
@@ -142,7 +160,7 @@ fn choose_witness(job: &Job<'_>, passes: &[Vec<usize>]) -> Option<Witness> {
         let has_room = |pass: &Vec<usize>| {
             let events = select(&job.events, pass).into_iter().chain(witness.added_to(pass));
             count_briefly(job, events.collect()).is_ok_and(|readings| {
-                let own = readings.get(witness.position_in(pass).unwrap_or(pass.len()));
+                let own = readings.get(witness.reading_in(pass, &job.events));
                 own.is_some_and(|own| own.status() == Status::Measured)
                     && !readings.iter().any(lacks_room)
             })

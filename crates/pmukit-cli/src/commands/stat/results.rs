@@ -1,10 +1,12 @@
 //! What was counted, arranged for the formats.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use pmukit::{BackendKind, EventReading, Readings, Target};
 use pmukit_core::{CpuNumber, Failure, Privilege, Reading, ResolvedEvent, Scope, Status, Unit};
 
+use super::metrics::{MetricResult, Metrics};
 use super::passes::Division;
 use crate::problem::Exit;
 
@@ -15,6 +17,7 @@ pub(super) struct Results {
     /// `None` for the command itself.
     pub(super) scope: Option<Scope>,
     pub(super) events: Vec<ResolvedEvent>,
+    pub(super) metrics: Rc<Metrics>,
     pub(super) division: Division,
     /// `--passes` was asked for, though one may have been enough.
     pub(super) in_passes: bool,
@@ -41,6 +44,8 @@ pub(super) struct Pass {
 pub(super) struct Interval {
     /// The time from the start of the run.
     pub(super) end: Duration,
+    pub(super) length: Duration,
+    pub(super) metrics: Rc<Metrics>,
     pub(super) readings: Readings,
 }
 
@@ -48,21 +53,38 @@ impl Interval {
     pub(super) fn events(&self) -> impl Iterator<Item = EventResult<'_>> {
         self.readings.iter().filter_map(|event| EventResult::over(&[event]))
     }
+
+    pub(super) fn metrics(&self) -> Vec<MetricResult<'_>> {
+        self.metrics.over(&self.events().collect::<Vec<_>>(), &[self.length])
+    }
 }
 
 impl Results {
     pub(super) fn events(&self) -> impl Iterator<Item = EventResult<'_>> {
-        (0..self.events.len()).filter_map(|index| {
-            let runs: Vec<_> =
-                self.runs.iter().filter_map(|run| self.reading(run, index)).collect();
-            EventResult::over(&runs)
+        self.places().filter_map(|places| {
+            let share = |(pass, position): (usize, usize)| {
+                let runs =
+                    self.runs.iter().filter_map(|run| run.passes[pass].readings.get(position));
+                EventResult::over(&runs.collect::<Vec<_>>())
+            };
+            places.into_iter().filter_map(share).reduce(EventResult::plus)
         })
     }
 
-    /// What `run` counted of the event at `index`, in whichever pass.
-    pub(super) fn reading<'a>(&self, run: &'a Run, index: usize) -> Option<EventReading<'a>> {
-        let (pass, position) = self.division.place_of(index)?;
-        run.passes.get(pass)?.readings.get(position)
+    /// For each event or preset, its readings by pass and position.
+    pub(super) fn places(&self) -> impl Iterator<Item = Vec<(usize, usize)>> {
+        ResolvedEvent::entries(&self.events).scan(0, |end, terms| {
+            *end += terms.len();
+            Some(self.division.places_of(*end - terms.len()..*end, &self.events))
+        })
+    }
+
+    pub(super) fn metrics(&self) -> Vec<MetricResult<'_>> {
+        let mean_of_passes = |run: &Run| {
+            run.passes.iter().map(|pass| pass.elapsed).sum::<Duration>() / run.passes.len() as u32
+        };
+        let elapsed: Vec<_> = self.runs.iter().map(mean_of_passes).collect();
+        self.metrics.over(&self.events().collect::<Vec<_>>(), &elapsed)
     }
 
     /// The time of each execution of the command.
@@ -74,7 +96,7 @@ impl Results {
     pub(super) fn drift(&self) -> Option<Drift<'_>> {
         let series = |(number, members): (usize, &Vec<usize>)| {
             let passes = self.runs.iter().map(|run| &run.passes[number]);
-            Series(match self.division.witness_in(members) {
+            Series(match self.division.witness_in(members, &self.events) {
                 Some(at) => {
                     passes.filter_map(|pass| Some(pass.readings.get(at)?.reading())).collect()
                 }
@@ -90,12 +112,17 @@ impl Results {
 
     /// One sentence for each reason that events have no value, then the notes.
     pub(super) fn remarks(&self) -> Vec<String> {
-        let mut reasons: Vec<(&Failure, Vec<&str>)> = Vec::new();
-        for event in self.events() {
-            let Some(reason) = event.reason else { continue };
+        let metrics = self.metrics();
+        let of_events =
+            self.events().filter_map(|event| Some((event.reason?.to_string(), event.name)));
+        let of_metrics = metrics.iter().flat_map(|result| {
+            result.remarks().map(|remark| (remark.to_owned(), &*result.metric.name))
+        });
+        let mut reasons: Vec<(String, Vec<&str>)> = Vec::new();
+        for (reason, name) in of_events.chain(of_metrics) {
             match reasons.iter_mut().find(|(known, _)| *known == reason) {
-                Some((_, names)) => names.push(event.name),
-                None => reasons.push((reason, vec![event.name])),
+                Some((_, names)) => names.push(name),
+                None => reasons.push((reason, vec![name])),
             }
         }
         let reasons =
@@ -151,6 +178,24 @@ impl<'a> EventResult<'a> {
         })
     }
 
+    /// A preset with more of its terms, which another pass counted.
+    fn plus(self, rest: Self) -> Self {
+        fn by_site<K: Ord>(ours: Vec<(K, Series)>, theirs: Vec<(K, Series)>) -> Vec<(K, Series)> {
+            let mut sites = std::collections::BTreeMap::from_iter(ours);
+            for (site, series) in theirs {
+                sites.entry(site).and_modify(|own| *own = own.plus(&series)).or_insert(series);
+            }
+            sites.into_iter().collect()
+        }
+        Self {
+            reason: self.reason.or(rest.reason),
+            total: self.total.plus(&rest.total),
+            per_cpu: by_site(self.per_cpu, rest.per_cpu),
+            per_core_type: by_site(self.per_core_type, rest.per_core_type),
+            ..self
+        }
+    }
+
     /// Its lines: one for each CPU if they are wanted apart, else the total.
     pub(super) fn lines(&self, per_cpu: bool) -> Vec<(Option<CpuNumber>, &Series)> {
         if per_cpu && !self.per_cpu.is_empty() {
@@ -176,6 +221,11 @@ fn by_key<K: Ord>(shares: impl Iterator<Item = (K, Reading)>) -> Vec<(K, Series)
 pub(super) struct Series(pub(super) Vec<Reading>);
 
 impl Series {
+    fn plus(&self, other: &Self) -> Self {
+        let sum = |(&one, &other)| Reading::weighted_sum([(1, one), (1, other)]);
+        Self(self.0.iter().zip(&other.0).map(sum).collect())
+    }
+
     /// The worst of the runs'.
     pub(super) fn status(&self) -> Status {
         self.0.iter().map(Reading::status).max().unwrap_or(Status::NotCounted)
@@ -203,22 +253,29 @@ impl Series {
 
     /// The standard deviation of the runs, if there are several.
     pub(super) fn deviation(&self) -> Option<f64> {
-        let mean = self.mean().filter(|_| self.0.len() > 1)?.as_f64();
-        let squares =
-            self.0.iter().filter_map(Reading::value).map(|value| (value as f64 - mean).powi(2));
-        Some((squares.sum::<f64>() / (self.0.len() - 1) as f64).sqrt())
+        let values = self.0.iter().filter_map(Reading::value).map(|value| value as f64);
+        deviation(&values.collect::<Vec<_>>(), self.mean()?.as_f64())
     }
 
-    /// The standard error of the mean as a percentage of it, which is perf's `+-`.
     pub(super) fn spread_percent(&self) -> Option<f64> {
-        let error = self.deviation()? / (self.0.len() as f64).sqrt();
-        Some(if error == 0.0 { 0.0 } else { 100.0 * error / self.mean()?.as_f64() })
+        spread_percent(self.deviation()?, self.0.len(), self.mean()?.as_f64())
     }
 
     /// The share of the time for which the event had a counter.
     pub(super) fn coverage(&self) -> f64 {
         self.0.iter().map(Reading::coverage).sum::<f64>() / self.0.len().max(1) as f64
     }
+}
+
+pub(super) fn deviation(values: &[f64], mean: f64) -> Option<f64> {
+    let squares = values.iter().map(|value| (value - mean).powi(2));
+    (values.len() > 1).then(|| (squares.sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+/// The standard error of the mean as a percentage of it, which is perf's `+-`.
+pub(super) fn spread_percent(deviation: f64, runs: usize, mean: f64) -> Option<f64> {
+    let error = deviation / (runs as f64).sqrt();
+    Some(if error == 0.0 { 0.0 } else { 100.0 * error / mean.abs() }).filter(|it| it.is_finite())
 }
 
 /// A count, or a mean of counts that falls between two.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use pmukit_core::{Privilege, Scope, Status, Unit};
 
 use super::Format;
+use super::metrics::MetricResult;
 use super::results::{EventResult, Interval, Results, Series};
 use crate::output::Align::{Left, Right};
 use crate::output::{CAUTION, Columns, FAINT, HEADING, with_commas};
@@ -22,7 +23,12 @@ impl Text {
     }
 
     /// `time` leads each row of an interval.
-    fn table<'a>(&self, events: impl Iterator<Item = EventResult<'a>>, time: &str) -> Columns {
+    fn table<'a>(
+        &self,
+        events: impl Iterator<Item = EventResult<'a>>,
+        metrics: &[MetricResult<'_>],
+        time: &str,
+    ) -> Columns {
         let width = if time.is_empty() { 0 } else { INTERVAL_VALUE_WIDTH };
         let mut table =
             Columns::new([Right, Left, Right, Left, Left, Left, Right, Left]).indented(2);
@@ -53,13 +59,40 @@ impl Text {
                 row(String::new(), series, format!("  on {core_type}"), "");
             }
         }
+        if time.is_empty() && !metrics.is_empty() {
+            table.row([""; 8]);
+        }
+        for result in metrics {
+            for (cpu, values) in result.lines(self.per_cpu) {
+                let is_estimate = values.status() == Status::Estimated;
+                table.row([
+                    time.to_owned(),
+                    cpu.map(|cpu| format!("CPU{cpu}")).unwrap_or_default(),
+                    aligned(values.rounded(), values.status(), width),
+                    result.metric.unit.clone(),
+                    result.metric.name.clone(),
+                    String::new(),
+                    plus_or_minus(values.spread_percent()),
+                    if is_estimate {
+                        format!("{CAUTION}estimated{CAUTION:#}")
+                    } else {
+                        String::new()
+                    },
+                ]);
+            }
+        }
         table
     }
 }
 
 impl Format for Text {
     fn interval(&mut self, out: &mut dyn Write, interval: &Interval) -> io::Result<()> {
-        self.table(interval.events(), &format!("{:>9.3} s", interval.end.as_secs_f64())).write(out)
+        self.table(
+            interval.events(),
+            &interval.metrics(),
+            &format!("{:>9.3} s", interval.end.as_secs_f64()),
+        )
+        .write(out)
     }
 
     fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
@@ -73,7 +106,7 @@ impl Format for Text {
             subject(results),
             results.target.name()
         )?;
-        self.table(results.events(), "").write(out)?;
+        self.table(results.events(), &results.metrics(), "").write(out)?;
         let elapsed = results.elapsed();
         let seconds = elapsed.mean().map_or(0.0, |mean| mean.as_f64() / 1e9);
         writeln!(
@@ -124,10 +157,14 @@ pub(super) fn subject(results: &Results) -> String {
 }
 
 fn value(series: &Series, unit: Option<&Unit>, width: usize) -> String {
-    let Some(mean) = series.mean() else {
-        return format!("{CAUTION}{:>width$}{CAUTION:#}", series.status());
+    aligned(series.mean().map(|mean| mean.in_unit(unit)), series.status(), width)
+}
+
+/// A number with its thousands marked, or else its status.
+fn aligned(plain: Option<String>, status: Status, width: usize) -> String {
+    let Some(plain) = plain else {
+        return format!("{CAUTION}{status:>width$}{CAUTION:#}");
     };
-    let plain = mean.in_unit(unit);
     let (whole, fraction) = plain.split_at(plain.find('.').unwrap_or(plain.len()));
     let grouped = whole.parse().map_or_else(|_| whole.to_owned(), with_commas) + fraction;
     format!("{grouped:>width$}")
@@ -139,7 +176,11 @@ fn levels(privilege: Option<Privilege>) -> String {
 }
 
 fn spread(series: &Series) -> String {
-    series.spread_percent().map(|percent| format!("± {percent:.2}%")).unwrap_or_default()
+    plus_or_minus(series.spread_percent())
+}
+
+fn plus_or_minus(percent: Option<f64>) -> String {
+    percent.map(|percent| format!("± {percent:.2}%")).unwrap_or_default()
 }
 
 fn remark(series: &Series) -> String {

@@ -1,0 +1,36 @@
+//! `--metrics`, which `stat`, `list` and `info` share.
+
+use std::path::PathBuf;
+
+use pmukit::Target;
+use pmukit::metrics::{Catalogue, MetricError};
+
+use crate::problem::Problem;
+
+#[derive(clap::Args)]
+pub(crate) struct MetricFiles {
+    /// Load metrics from a file or folder of Intel's, Linux's, LIKWID's or PAPI's; may be repeated
+    #[arg(long = "metrics", value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+}
+
+impl MetricFiles {
+    pub(crate) fn catalogue<'a>(&self, target: &'a Target) -> Result<Catalogue<'a>, Problem> {
+        let mut catalogue = Catalogue::new(target);
+        self.paths.iter().try_for_each(|path| catalogue.load(path))?;
+        Ok(catalogue)
+    }
+}
+
+impl From<MetricError> for Problem {
+    fn from(error: MetricError) -> Self {
+        let problem = Self::bad_input(&error);
+        match error {
+            MetricError::Unknown { suggestions, .. } if !suggestions.is_empty() => {
+                problem.help(format_args!("did you mean {}?", suggestions.join(", ")))
+            }
+            MetricError::Unknown { .. } => problem.help("`pmukit list metrics` shows the names"),
+            _ => problem,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The metrics that a target can be asked for, by name or group.
+
+use std::collections::HashMap;
+
+use pmukit_core::ResolvedEvent;
+use pmukit_metrics::builtin::{self, Builtin};
+use pmukit_metrics::{Dialect, Formula};
+
+use super::bind::Binder;
+use super::{Metric, MetricError, MetricSet};
+use crate::Target;
+use crate::resolve::similar;
+
+/// The built-in metrics, and any that are loaded or defined, for one CPU. A later name or group
+/// hides an earlier one. Nothing is parsed until it is chosen.
+#[derive(Debug)]
+pub struct Catalogue<'a> {
+    pub(super) target: &'a Target,
+    recipes: Vec<Recipe>,
+    /// Positions among the recipes, by name in lower case.
+    names: HashMap<String, usize>,
+    groups: HashMap<String, Vec<usize>>,
+    /// Intel's usual retirement latencies, by event.
+    pub(super) latencies: HashMap<String, f64>,
+}
+
+/// A metric that has not been fitted to a CPU.
+#[derive(Debug)]
+pub(super) struct Recipe {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) unit: String,
+    pub(super) groups: Vec<String>,
+    pub(super) origin: Origin,
+}
+
+#[derive(Debug)]
+pub(super) enum Origin {
+    Builtin(Builtin),
+    Defined(String),
+    /// With the position of the type of core that it is for.
+    #[cfg(feature = "files")]
+    File(Box<pmukit_events::files::Metric>, usize),
+}
+
+impl<'a> Catalogue<'a> {
+    /// The built-in metrics.
+    pub fn new(target: &'a Target) -> Self {
+        let mut catalogue = Self::empty(target);
+        catalogue.extend(builtin::all().filter(|it| !it.is_preset()).map(|metric| Recipe {
+            name: metric.name.into(),
+            description: metric.description.into(),
+            unit: metric.unit.into(),
+            groups: metric.group.into_iter().map(String::from).collect(),
+            origin: Origin::Builtin(metric),
+        }));
+        catalogue
+    }
+
+    /// No metrics at all.
+    pub fn empty(target: &'a Target) -> Self {
+        let (names, groups, latencies) = Default::default();
+        Self { target, recipes: Vec::new(), names, groups, latencies }
+    }
+
+    /// Adds a metric of the caller's own. Its formula may use events in perf's syntax, presets,
+    /// other metrics and `duration_time` in seconds, with spaces around each operator.
+    pub fn define(&mut self, name: &str, unit: &str, formula: &str) -> Result<(), MetricError> {
+        Formula::parse(formula, Dialect::Native)
+            .map_err(|error| MetricError::Formula { metric: name.into(), error })?;
+        self.extend([Recipe {
+            name: name.into(),
+            description: String::new(),
+            unit: unit.into(),
+            groups: Vec::new(),
+            origin: Origin::Defined(formula.into()),
+        }]);
+        Ok(())
+    }
+
+    pub(super) fn extend(&mut self, recipes: impl IntoIterator<Item = Recipe>) {
+        let mut groups = HashMap::<String, Vec<usize>>::new();
+        for recipe in recipes {
+            let (position, name) = (self.recipes.len(), recipe.name.to_lowercase());
+            for group in &recipe.groups {
+                groups.entry(group.to_lowercase()).or_default().push(position);
+            }
+            self.groups.remove(&name);
+            self.names.insert(name, position);
+            self.recipes.push(recipe);
+        }
+        self.groups.extend(groups);
+    }
+
+    pub(super) fn recipe(&self, name: &str) -> Option<&Recipe> {
+        self.names.get(&name.to_lowercase()).map(|&position| &self.recipes[position])
+    }
+
+    /// Every metric that the target has the events for. One with a faulty formula is left out.
+    pub fn available(&self) -> Vec<Metric> {
+        let mut binder = Binder::new(self);
+        let is_listed = |recipe: &&Recipe| !matches!(recipe.origin, Origin::Builtin(metric) if metric.group.is_none());
+        let bound = self.recipes.iter().filter(is_listed).filter_map(|it| binder.bind(it).ok());
+        bound.flatten().filter(|metric| metric.unavailable.is_none()).collect()
+    }
+
+    /// The metrics and groups of a list such as `"ipc,l1d-mpki"`, with the events that they need.
+    /// A built-in group gives those of its metrics that the target has.
+    pub fn select(&self, names: &str) -> Result<MetricSet, MetricError> {
+        self.select_beside(&[names], Vec::new())
+    }
+
+    /// The metrics of several lists, to be counted after `events`, which they share where they can.
+    pub fn select_beside(
+        &self,
+        lists: &[impl AsRef<str>],
+        events: Vec<ResolvedEvent>,
+    ) -> Result<MetricSet, MetricError> {
+        let mut binder = Binder::new(self);
+        let mut is_chosen = vec![false; self.recipes.len()];
+        let mut metrics = Vec::new();
+        for name in lists.iter().flat_map(|list| self.split(list.as_ref())) {
+            let members = self.members(name).ok_or_else(|| self.unknown(name))?;
+            let mut bound = Vec::new();
+            for &member in
+                members.iter().filter(|&&it| !std::mem::replace(&mut is_chosen[it], true))
+            {
+                bound.append(&mut binder.bind(&self.recipes[member])?);
+            }
+            if matches!(self.recipes[members[0]].origin, Origin::Builtin(_)) {
+                super::bind::prefer_available(&mut bound);
+            }
+            metrics.append(&mut bound);
+        }
+        MetricSet::new(self.target, metrics, events)
+    }
+
+    /// A title from a file may hold a comma.
+    fn split<'t>(&self, list: &'t str) -> Vec<&'t str> {
+        match list.trim() {
+            whole if self.members(whole).is_some() => vec![whole],
+            _ => list.split(',').map(str::trim).collect(),
+        }
+    }
+
+    fn members(&self, name: &str) -> Option<&[usize]> {
+        let name = name.to_lowercase();
+        let group = self.groups.get(&name).map(Vec::as_slice);
+        group.or_else(|| self.names.get(&name).map(std::slice::from_ref))
+    }
+
+    fn unknown(&self, name: &str) -> MetricError {
+        let known = self.groups.keys().chain(self.names.keys()).cloned();
+        MetricError::Unknown { name: name.into(), suggestions: similar(name, known) }
+    }
+}

@@ -1,0 +1,196 @@
+//! Metrics from Intel's, Linux's, LIKWID's and PAPI's files, and what each format's operands mean.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use pmukit_core::Status;
+use pmukit_events::files::{self, FormulaKind as Kind, Metric as Record, Operand};
+use pmukit_metrics::{Dialect, Formula, FormulaError, Value};
+
+use super::bind::Meaning;
+use super::catalogue::{Catalogue, Origin, Recipe};
+use super::{MetricError, Source};
+use crate::Target;
+use crate::resolve::Syntax;
+
+/// The fields of Intel's PERF_METRICS register, and the kernel's events for them.
+const PERF_METRICS: [(&str, &str); 8] = [
+    ("RETIRING", "topdown-retiring"),
+    ("BAD_SPECULATION", "topdown-bad-spec"),
+    ("FRONTEND_BOUND", "topdown-fe-bound"),
+    ("BACKEND_BOUND", "topdown-be-bound"),
+    ("HEAVY_OPERATIONS", "topdown-heavy-ops"),
+    ("BRANCH_MISPREDICTS", "topdown-br-mispredict"),
+    ("FETCH_LATENCY", "topdown-fetch-lat"),
+    ("MEMORY_BOUND", "topdown-mem-bound"),
+];
+
+/// Intel's suffixes that take a number, and perf's terms for them.
+const TERMS: [(&str, &str); 6] = [
+    ("ocr_msr_val=", "offcore_rsp"),
+    ("eq", "eq"),
+    ("c", "cmask"),
+    ("e", "edge"),
+    ("i", "inv"),
+    ("u", "umask"),
+];
+
+impl Catalogue<'_> {
+    /// Adds the metrics of a file or folder of Intel's, Linux's, LIKWID's or PAPI's, or Intel's
+    /// retirement latencies. Only PAPI's file names its CPUs: nothing checks that the others fit.
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), MetricError> {
+        let path = path.as_ref();
+        let document = files::load(path).and_then(files::Document::without_errors);
+        let document = document.map_err(|error| MetricError::Load(error.into()))?;
+        let recipe = |record: &Record| {
+            Some(Recipe {
+                origin: Origin::File(record.clone().into(), core_for(self.target, record)?),
+                name: record.name.clone(),
+                description: record.summary.clone(),
+                unit: record.unit.clone(),
+                groups: record.groups.clone(),
+            })
+        };
+        let recipes: Vec<_> = document.metrics().iter().filter_map(recipe).collect();
+        if recipes.is_empty() && document.latencies().is_empty() {
+            return Err(MetricError::NothingToUse {
+                path: path.into(),
+                cpu: self.target.name().into(),
+            });
+        }
+        self.extend(recipes);
+        self.latencies.extend(document.latencies().iter().map(|it| (it.event.clone(), it.mean)));
+        Ok(())
+    }
+}
+
+/// The type of core that `record` is for: the one that it or its file names, or else the biggest.
+fn core_for(target: &Target, record: &Record) -> Option<usize> {
+    let mut cores = target.cores().iter();
+    if !record.cpus.is_empty() {
+        return record.cpus.iter().find_map(|name| {
+            let named = pmukit_tables::by_name(name)?.cores().next()?.0.name;
+            cores.clone().position(|core| core.pmu.name == named)
+        });
+    }
+    let file = record.location.path().file_name().unwrap_or_default().to_string_lossy();
+    let named = cores.position(|core| match &record.pmu {
+        Some(pmu) => *pmu == core.perf_name,
+        None => core.pmu.name.split_once('-').is_some_and(|(_, own)| file.contains(own)),
+    });
+    let is_for_another = record.pmu.as_ref().is_some_and(|pmu| pmu.starts_with("cpu_"));
+    named.or((!is_for_another).then_some(0))
+}
+
+fn is_papi(record: &Record) -> bool {
+    !matches!(record.formula.kind, Kind::Intel | Kind::Linux | Kind::Likwid)
+}
+
+/// Whether a name in `ours` can stand for `theirs`.
+pub(super) fn can_refer(ours: &Record, theirs: &Record) -> bool {
+    [ours, theirs].map(is_papi) == [true; 2]
+        || [ours, theirs].iter().all(|record| record.formula.kind == Kind::Linux)
+}
+
+/// Whether its later events only tag work for the first.
+pub(super) fn is_indivisible(record: &Record) -> bool {
+    record.formula.kind == Kind::First && record.events.len() > 1
+}
+
+/// The formula's text, and the formula over real names. Constants start with `#`.
+pub(super) fn parse(record: &Record) -> Result<(String, Formula), FormulaError> {
+    let aliases: Vec<_> = record.events.iter().map(|event| &*event.alias).collect();
+    let written = || record.formula.text.clone();
+    let (text, dialect) = match record.formula.kind {
+        Kind::Intel => (written(), Dialect::Intel),
+        Kind::Linux => return Ok((written(), Formula::parse(&written(), Dialect::Linux)?)),
+        Kind::Likwid => (written(), Dialect::Likwid),
+        Kind::Postfix => (written(), Dialect::PapiPostfix),
+        Kind::First => (aliases.join(" + 0 * "), Dialect::PapiInfix),
+        Kind::Sum => (aliases.join(" + "), Dialect::PapiInfix),
+        Kind::Difference => (aliases.join(" - "), Dialect::PapiInfix),
+        Kind::PerSecond => ("N1 * # / N0".into(), Dialect::PapiInfix),
+        Kind::SumPerSecond => {
+            let counts = aliases.get(1..).unwrap_or_default().join(" + ");
+            (format!("({counts}) * # / N0"), Dialect::PapiInfix)
+        }
+        _ => (written(), Dialect::PapiInfix),
+    };
+    let mut names = HashMap::from([("#", "#clock_rate".to_owned())]);
+    for Operand { alias, name, .. } in record.events.iter() {
+        if dialect == Dialect::Likwid {
+            // A formula may name a counter with or without its options.
+            let counter = alias.split(':').next().unwrap_or(alias);
+            names.extend([counter, alias].map(|key| (key, format!("{name}:{alias}"))));
+        } else {
+            names.insert(alias, name.clone());
+        }
+    }
+    // Intel's top-down formulas divide this by the elapsed time, so there it is a count of ticks.
+    let is_top_down =
+        record.legacy_name.as_ref().is_some_and(|name| name.starts_with("metric_TMA"));
+    for Operand { alias, name, .. } in &record.constants {
+        let name = if is_top_down && name == "SYSTEM_TSC_FREQ" { "TSC_TICKS" } else { name };
+        names.insert(alias, format!("#{name}"));
+    }
+    let formula = Formula::parse(&text, dialect)?
+        .renamed(|alias| names.get(alias).cloned().unwrap_or_else(|| format!("#{alias}")));
+    Ok((text, formula))
+}
+
+pub(super) fn meaning(catalogue: &Catalogue<'_>, record: &Record, name: &str) -> Meaning {
+    let event = |syntax, in_its_unit| Meaning::Event { text: name.into(), syntax, in_its_unit };
+    match record.formula.kind {
+        Kind::Intel => intel(catalogue, name),
+        Kind::Likwid => event(Syntax::Likwid, true),
+        Kind::Linux => match name.strip_prefix("has_event(").and_then(|it| it.strip_suffix(')')) {
+            Some(asked) => {
+                let events = catalogue.target.resolve_without_advice(asked, Syntax::Perf);
+                let has =
+                    events.is_ok_and(|events| events.iter().all(|it| it.unavailable.is_none()));
+                Meaning::Other(Source::Constant(Value::exact(has.into())))
+            }
+            None if name.ends_with(')') => Meaning::Constant(name.into()),
+            // Linux's `ScaleUnit` applies to raw counts.
+            None => event(Syntax::Perf, false),
+        },
+        _ => event(Syntax::Pfm, false),
+    }
+}
+
+/// One of Intel's event names, with its suffixes, in perf's syntax.
+fn intel(catalogue: &Catalogue<'_>, written: &str) -> Meaning {
+    let absent = |why: String| Meaning::Other(Source::Absent(why));
+    let mut words = written.split(':');
+    let mut name = words.next().unwrap_or(written);
+    if let Some(field) = name.strip_prefix("PERF_METRICS.") {
+        name =
+            PERF_METRICS.iter().find(|(known, _)| *known == field).map_or(name, |(_, event)| event);
+    }
+    let (mut terms, mut levels) = (String::new(), String::new());
+    for suffix in words.map(str::to_ascii_lowercase) {
+        let term = TERMS.iter().find_map(|(start, term)| {
+            let value = suffix.strip_prefix(start)?;
+            value.starts_with(|c: char| c.is_ascii_digit()).then(|| format!(",{term}={value}"))
+        });
+        match (&*suffix, term) {
+            (_, Some(term)) => terms += &term,
+            ("sup", _) => levels.push('k'),
+            ("user", _) => levels.push('u'),
+            ("perf_metrics", _) => {}
+            ("retire_latency", _) => {
+                let Some(&usual) = catalogue.latencies.get(name) else {
+                    return absent("load Intel's file of retirement latencies too".into());
+                };
+                return Meaning::Other(Source::Constant(Value::new(usual, Status::Estimated)));
+            }
+            _ => return absent(format!("pmukit cannot count with `:{suffix}`")),
+        }
+    }
+    let text = match (terms.is_empty(), levels.is_empty()) {
+        (true, true) => name.into(),
+        (true, false) => format!("{name}:{levels}"),
+        (false, _) => format!("cpu/{name}{terms}/{levels}"),
+    };
+    Meaning::Event { text, syntax: Syntax::Perf, in_its_unit: false }
+}
