@@ -204,6 +204,15 @@ fn a_count_is_read_and_a_change_of_selector_is_noticed() {
 }
 
 #[test]
+fn a_dry_run_of_stat_changes_nothing() {
+    require_guest!("bochs");
+    let before = used_machine();
+    let write = if is_prescott() { "0x3c2 0x8003c04" } else { "0x186 0x4100c4" };
+    says(&mut command("stat --backend msr --dry-run -C 0 -e branches:u -- true"), 0, &[write]);
+    assert_eq!(controls(), before);
+}
+
+#[test]
 fn the_cpu_refuses_absent_registers_and_reserved_bits() {
     require_guest!("bochs");
     says(&mut command("msr read 0x777"), 4, &["CPU 0 has no register 0x777"]);
