@@ -12,9 +12,10 @@ const HOSTED: [&str; 4] = [
     "aarch64-apple-darwin",
 ];
 const BARE_METAL: &str = "x86_64-unknown-none";
-const NO_STD_CRATES: [&str; 6] = [
+const NO_STD_CRATES: [&str; 7] = [
     "pmukit-core",
     "pmukit-events",
+    "pmukit-examples",
     "pmukit-power",
     "pmukit-solver",
     "pmukit-tables",

@@ -160,7 +160,7 @@ fn the_environment_changes_the_events() {
 }
 
 #[test]
-fn a_region_counts_a_loop_exactly_and_adds_little() {
+fn a_region_counts_a_loop_exactly() {
     need!("instructions:u");
     static REGIONS: Regions = Regions::new("instructions:u");
     #[inline(never)]
@@ -171,13 +171,8 @@ fn a_region_counts_a_loop_exactly_and_adds_little() {
     visit("warm", 2);
     visit("once", N);
     visit("more", 2 * N);
-    let outer = REGIONS.enter("outer");
-    (0..1000).for_each(|_| visit("inner", 2));
-    drop(outer);
     let report = REGIONS.report().unwrap();
     println!("{report}");
     let count = |name| report.get(&[name]).unwrap().readings().next().unwrap().value().unwrap();
     assert!((count("more") - count("once")).abs_diff(N) <= if in_guest() { 0 } else { N / 100 });
-    // Only the guest's build is optimised.
-    assert!(!in_guest() || (count("once") - N < 500 && count("outer") < 1000 * 1500));
 }

@@ -109,7 +109,7 @@ a         1,000     1,020    +2.00%      ±0.23%  regression
 <b>|   about 10  about 20  +100.00%     unknown  not measured
 
 Regression: 1 of 2 events rose by more than 1%.
-note: <b>| : estimated in both results: an estimate's error is unknown; count with `stat --passes`
+note: <b>| : `estimated` in both results: an estimate's error is unknown; count with `stat --passes`
 note: a result does not record its CPU, privileges or encodings, so those are not checked
 
 "#]]);

@@ -92,7 +92,8 @@ fn combined(a: Reading, b: Reading) -> Reading {
 
 impl Report {
     pub(super) fn new(events: &[ResolvedEvent], totals: Totals) -> Self {
-        let events = events.iter().map(|event| (event.name.clone(), event.unit.clone()));
+        let events = ResolvedEvent::entries(events)
+            .map(|terms| (terms[0].reading_name().to_owned(), terms[0].unit.clone()));
         Self { events: events.collect(), totals }
     }
 

@@ -171,7 +171,7 @@ fn shortfall(base: &Event, new: &Event) -> Option<String> {
         _ => event.reason.as_deref(),
     };
     Some(format!(
-        "{} in {side}{}",
+        "`{}` in {side}{}",
         event.status,
         why.map(|why| format!(": {why}")).unwrap_or_default()
     ))
