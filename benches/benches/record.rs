@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use pmukit_benches::usage::{Whose, usage};
+
 const DEFAULT_ROUNDS: usize = 11;
 const TOP_SYMBOLS: usize = 8;
 
@@ -42,7 +44,7 @@ fn main() {
 
 /// The program that is profiled. It prints its own wall and CPU time.
 fn work() {
-    let start = (Instant::now(), cpu_seconds(Whose::Own));
+    let start = (Instant::now(), usage(Whose::Own).cpu_seconds);
     let mut state = 1_u64;
     for _ in 0..100 {
         let mut map = BTreeMap::new();
@@ -52,36 +54,7 @@ fn work() {
         }
         black_box(map);
     }
-    println!("{} {}", start.0.elapsed().as_secs_f64(), cpu_seconds(Whose::Own) - start.1);
-}
-
-enum Whose {
-    Own,
-    Children,
-}
-
-#[cfg(unix)]
-#[allow(unsafe_code, reason = "the standard library has no CPU times")]
-fn cpu_seconds(whose: Whose) -> f64 {
-    let who = match whose {
-        Whose::Own => libc::RUSAGE_SELF,
-        Whose::Children => libc::RUSAGE_CHILDREN,
-    };
-    // SAFETY: all zeros is a valid `rusage`, and the call writes only to that.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(who, &mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime]
-        .iter()
-        .map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6)
-        .sum()
-}
-
-#[cfg(not(unix))]
-fn cpu_seconds(_: Whose) -> f64 {
-    f64::NAN
+    println!("{} {}", start.0.elapsed().as_secs_f64(), usage(Whose::Own).cpu_seconds - start.1);
 }
 
 struct Bench {
@@ -99,16 +72,21 @@ impl Bench {
         command
     }
 
+    fn recorder(&self, tool: &str) -> Command {
+        let mut command = self.command(tool);
+        // With its output piped, perf would write the profile there.
+        command.args(["record", "-o", if tool == "perf" { "perf.data" } else { "pmukit.pb.gz" }]);
+        command
+    }
+
     /// The program's wall and CPU time, then the wall and CPU time of the tools beyond those.
     fn measure(&self, setup: Option<(&str, &[&str])>) -> [f64; 4] {
-        let start = (Instant::now(), cpu_seconds(Whose::Children));
+        let start = (Instant::now(), usage(Whose::Children).cpu_seconds);
         let printed = match setup {
             None => output(self.command(&self.this).arg("--work")),
             Some((tool, flags)) => {
-                let mut record = self.command(tool);
-                let printed = output(
-                    record.arg("record").args(flags).arg("--").arg(&self.this).arg("--work"),
-                );
+                let mut record = self.recorder(tool);
+                let printed = output(record.args(flags).arg("--").arg(&self.this).arg("--work"));
                 output(
                     self.command(tool).arg("report").args((tool == "perf").then_some("--stdio")),
                 );
@@ -117,7 +95,8 @@ impl Bench {
         };
         let own: Vec<f64> =
             printed.split_whitespace().map(|it| it.parse().expect("a time")).collect();
-        let (wall, cpu) = (start.0.elapsed().as_secs_f64(), cpu_seconds(Whose::Children) - start.1);
+        let (wall, cpu) =
+            (start.0.elapsed().as_secs_f64(), usage(Whose::Children).cpu_seconds - start.1);
         [own[0], own[1], wall - own[0], cpu - own[1]]
     }
 
@@ -161,8 +140,8 @@ impl Bench {
         std::fs::copy(&self.pmukit, self.folder.path().join("subject")).expect("a copy");
         let script =
             "for i in $(seq 400); do ./subject list --cpu sapphirerapids --json; done >/dev/null";
-        let mut both = self.command("perf");
-        both.args(["record", "-F", "4001", "--"]).arg(&self.pmukit);
+        let mut both = self.recorder("perf");
+        both.args(["-F", "4001", "--"]).arg(&self.pmukit);
         output(both.args(["record", "-F", "4999", "--", "sh", "-c", script]));
 
         let flags = ["report", "--stdio", "-q", "--dsos", "subject", "-F", "period,sym"];

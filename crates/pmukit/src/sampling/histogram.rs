@@ -15,6 +15,7 @@ const MOST_BUCKETS: u64 = 1 << 26;
 /// It is an overflow callback as it stands, and also takes drained samples:
 ///
 /// ```
+/// # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 /// use pmukit::sampling::Histogram;
 ///
 /// fn work() -> Vec<u8> {
