@@ -49,16 +49,12 @@ pub(crate) fn run(args: Args) -> Outcome {
         }
     }
     let comparison = Comparison::new(&base, &new, args.fail_above);
-    let printed = output::print(|out| match (args.json, args.markdown) {
+    output::print(|out| match (args.json, args.markdown) {
         (true, _) => render::json(out, &comparison),
         (_, true) => render::markdown(out, &comparison),
         _ => render::text(out, &comparison),
-    });
-    match printed {
-        // A reader that leaves early must not turn a regression into a success.
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(comparison.worst().exit()),
-    }
+    })?;
+    Ok(comparison.worst().exit())
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
