@@ -16,8 +16,11 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 /// Writes to standard output, with styles only on a terminal, and reports a failed flush.
 pub(crate) fn print(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout().lock());
-    render(&mut out)?;
-    out.flush()
+    match render(&mut out).and_then(|()| out.flush()) {
+        // The reader has all that it wants, as with `| head`. The command's verdict still stands.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Prints `body`'s fields as one JSON object, after the schema number.

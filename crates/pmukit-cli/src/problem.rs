@@ -132,10 +132,6 @@ impl From<pmukit::Error> for Problem {
 /// For writing output only. An error in reading must name its file.
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
-            // The reader has all that it wants, as with `| head`.
-            io::ErrorKind::BrokenPipe => Self::new(Exit::Success, ""),
-            _ => Self::unable(format_args!("cannot write the output: {error}")),
-        }
+        Self::unable(format_args!("cannot write the output: {error}"))
     }
 }

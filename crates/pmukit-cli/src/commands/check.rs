@@ -26,15 +26,11 @@ pub(crate) fn run(args: Args) -> Outcome {
     let document = files::load(&args.path).map_err(Problem::bad_input)?;
     // The status is the verdict, even if nobody reads the faults to their end.
     let _ = print_faults(&document, if args.json { Severity::Error } else { Severity::Warning });
-    let printed = match args.json {
-        true => output::print_json(&Report::new(&document)),
-        false => output::print(|out| write_summary(out, &document)),
-    };
-    if document.has_errors() {
-        return Ok(Exit::BadInput);
+    match args.json {
+        true => output::print_json(&Report::new(&document))?,
+        false => output::print(|out| write_summary(out, &document))?,
     }
-    printed?;
-    Ok(Exit::Success)
+    Ok(if document.has_errors() { Exit::BadInput } else { Exit::Success })
 }
 
 fn print_faults(document: &Document, least: Severity) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Where the results go: standard error, since the command keeps standard output, or a file.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anstream::StripStream;
@@ -13,8 +13,8 @@ pub(super) enum Destination {
     File(ResultFile),
 }
 
-/// Opened before the command runs, so that a bad path costs no run, and emptied only when there is
-/// something to write, so that a failed run costs no earlier result.
+/// Opened before the command runs, so that a bad path costs no run, and replaced only when the new
+/// results are known to fit, so that neither a failed run nor a full disk costs an earlier result.
 pub(super) struct ResultFile {
     file: File,
     path: PathBuf,
@@ -28,7 +28,8 @@ impl Destination {
         let existed = path.symlink_metadata().is_ok();
         let file = File::options()
             .create(true)
-            .append(true)
+            .write(true)
+            .append(append)
             .open(path)
             .map_err(|error| unwritable(path, &error))?;
         let holds_old_results =
@@ -62,12 +63,24 @@ impl ResultFile {
     fn write(&mut self, styled: &[u8]) -> io::Result<()> {
         let mut plain = StripStream::new(Vec::new());
         plain.write_all(styled)?;
+        let text = plain.into_inner();
+        self.add_whole(&text)?;
+        // Unlike a rename, this keeps the file's owner and links, and needs no writable folder.
         if std::mem::take(&mut self.holds_old_results) {
-            self.file.set_len(0)?;
+            self.file.rewind()?;
+            self.file.write_all(&text)?;
+            self.file.set_len(text.len() as u64)?;
         }
-        self.file.write_all(&plain.into_inner())?;
         self.is_unused = false;
         Ok(())
+    }
+
+    /// Adds all of `text` at the end, or none of it. A pipe has no end to go back to.
+    fn add_whole(&mut self, text: &[u8]) -> io::Result<()> {
+        let end = self.file.seek(SeekFrom::End(0));
+        self.file.write_all(text).inspect_err(|_| {
+            let _ = end.and_then(|end| self.file.set_len(end));
+        })
     }
 }
 
