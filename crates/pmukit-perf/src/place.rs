@@ -1,11 +1,12 @@
 //! The threads and CPUs on which a scope's events are opened.
 
+use std::fs;
 use std::path::Path;
 
 use pmukit_core::{Cause, Children, CpuNumber, Failure, ProcessId, Scope, ThreadId};
 
 use crate::Sysfs;
-use crate::sysfs::file_names;
+use crate::diagnosis::out_of_descriptors;
 
 /// The `pid` and `cpu` of one open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,11 +83,18 @@ pub(crate) fn places(scope: &Scope, sysfs: &Sysfs) -> Result<Vec<Place>, Failure
 }
 
 fn threads_of(process: ProcessId) -> Result<Vec<Place>, Failure> {
-    let names = file_names(format!("/proc/{}/task", process.0).as_ref());
-    if names.is_empty() {
+    let entries = match fs::read_dir(format!("/proc/{}/task", process.0)) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+            return Err(out_of_descriptors(None));
+        }
+        entries => entries.into_iter().flatten().flatten(),
+    };
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let threads: Vec<_> = ids.map(ThreadId).map(Place::thread).collect();
+    if threads.is_empty() {
         return Err(Failure::new(Cause::TargetGone, format!("there is no process {}", process.0)));
     }
-    Ok(names.iter().filter_map(|name| name.parse().ok()).map(ThreadId).map(Place::thread).collect())
+    Ok(threads)
 }
 
 pub(crate) fn inherits(scope: &Scope) -> bool {
