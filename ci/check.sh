@@ -28,6 +28,7 @@ step cargo fmt --all --check
 step cargo clippy --workspace --all-targets -- -D warnings
 step cargo check
 step cargo check --package pmukit
+step cargo check --manifest-path fuzz/Cargo.toml
 step env RUSTDOCFLAGS=-Dwarnings cargo doc --workspace --no-deps
 step cargo xtask codegen --check
 step cargo xtask cross

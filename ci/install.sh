@@ -4,7 +4,7 @@
 set -euo pipefail
 
 packages=(
-  binutils cpio gcc libc6-dev linux-perf python3
+  binutils cpio g++ gcc libc6-dev linux-perf python3
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 )

@@ -77,7 +77,7 @@ impl Guest {
                     console: "ttyAMA0",
                 }),
                 cpus: &["neoverse-n1"],
-                tests: &["guest", "counting", "contract", "sampling", "gate"],
+                tests: &["guest", "counting", "contract", "sampling", "gate", "limits"],
                 has_command_line: true,
             },
             Self::Ppc64 => &Machine {
@@ -103,7 +103,7 @@ impl Guest {
                 }),
                 // The Opteron claims counters, and QEMU swallows what is written to them.
                 cpus: &["Skylake-Server", "Opteron_G1"],
-                tests: &["guest", "msr_driver"],
+                tests: &["guest", "msr_driver", "settings"],
                 has_command_line: true,
             },
             Self::Bochs => &Machine {
