@@ -54,7 +54,7 @@ impl Destination {
             number += 1;
             kept = path.with_added_extension(format!("old.{number}"));
         }
-        fs::copy(path, &kept)?;
+        fs::copy(path, &kept).inspect_err(|_| drop(fs::remove_file(&kept)))?;
         Ok(Some(kept))
     }
 
