@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use pmukit::Target;
+use pmukit::metrics::engine::builtin;
 use pmukit::metrics::{Catalogue, MetricError};
 
 use crate::problem::Problem;
@@ -26,6 +27,9 @@ impl From<MetricError> for Problem {
     fn from(error: MetricError) -> Self {
         let problem = Self::bad_input(&error);
         match error {
+            MetricError::Unknown { name, .. } if builtin::find(&name).is_some() => {
+                problem.help("it is a preset, which goes with the events after -e")
+            }
             MetricError::Unknown { suggestions, .. } if !suggestions.is_empty() => {
                 problem.help(format_args!("did you mean {}?", suggestions.join(", ")))
             }

@@ -19,6 +19,7 @@ pub(crate) struct Name {
     pub(crate) definitions: Vec<Definition>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Definition {
     /// Empty for any core.
     pub(crate) cores: Vec<String>,
@@ -56,7 +57,10 @@ impl Reader<'_> {
             ("on", ["any"]) => self.cores.clear(),
             ("on", members @ [_, ..]) => self.cores = self.expand(members)?,
             (name, ["=", words @ ..]) => self.define(name, words)?,
-            _ => bail!("expected `preset`, `metric`, `family`, `on` or `NAME = FORMULA`"),
+            (name, ["unlike-papi:", reason @ ..]) => self.explain(name, &reason.join(" "))?,
+            _ => bail!(
+                "expected `preset`, `metric`, `family`, `on`, `NAME =` or `NAME unlike-papi:`"
+            ),
         }
         Ok(())
     }
@@ -75,26 +79,53 @@ impl Reader<'_> {
 
     fn define(&mut self, name: &str, words: &[&str]) -> Result<()> {
         let (name, variant) = name.split_once('.').unwrap_or((name, ""));
-        let declared = self.names.iter_mut().find(|declared| declared.name == name);
-        let definitions =
-            &mut declared.with_context(|| format!("{name} is not declared"))?.definitions;
+        let definitions = definitions_of(&mut self.names, name)?;
         let earlier = definitions.iter().filter(|earlier| earlier.variant == variant);
         let twice =
             earlier.flat_map(|earlier| &earlier.cores).find(|core| self.cores.contains(core));
         ensure!(twice.is_none(), "{name} is defined twice for {twice:?}");
 
         let text = words.join(" ");
-        let (text, unlike_papi) = text.split_once(" unlike-papi: ").unwrap_or((&text, ""));
-        let (formula, caveat) = text.split_once(" caveat: ").unwrap_or((text, ""));
+        let (formula, caveat) = text.split_once(" caveat: ").unwrap_or((&text, ""));
         definitions.push(Definition {
             cores: self.cores.clone(),
             variant: variant.into(),
             formula: formula.into(),
             caveat: caveat.into(),
-            unlike_papi: unlike_papi.into(),
+            unlike_papi: String::new(),
         });
         Ok(())
     }
+
+    /// Gives the present cores a copy of their definitions, with the reason.
+    fn explain(&mut self, name: &str, reason: &str) -> Result<()> {
+        let definitions = definitions_of(&mut self.names, name)?;
+        for core in &self.cores {
+            let position = |holds: &dyn Fn(&[String]) -> bool| {
+                definitions.iter().position(|it| it.variant.is_empty() && holds(&it.cores))
+            };
+            let position = position(&|cores| cores.contains(core)).or(position(&<[_]>::is_empty));
+            let position = position.with_context(|| format!("{core} has no {name}"))?;
+            let original = &mut definitions[position];
+            let copy = Definition {
+                cores: vec![core.clone()],
+                unlike_papi: reason.into(),
+                ..original.clone()
+            };
+            if original.cores == copy.cores {
+                *original = copy;
+            } else {
+                original.cores.retain(|other| other != core);
+                definitions.push(copy);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn definitions_of<'a>(names: &'a mut [Name], name: &str) -> Result<&'a mut Vec<Definition>> {
+    let declared = names.iter_mut().find(|declared| declared.name == name);
+    Ok(&mut declared.with_context(|| format!("{name} is not declared"))?.definitions)
 }
 
 fn declaration(name: &str, words: &[&str]) -> Name {

@@ -99,7 +99,12 @@ struct Listing<'a> {
 pub(crate) fn run(args: Args) -> Outcome {
     let target = args.target.target()?;
     let descriptions = target.descriptions().map_err(Problem::bad_input)?;
-    let mut sections = sections(&target, &descriptions, &args.metric_files.catalogue(&target)?);
+    let mut sections = sections(
+        &target,
+        &descriptions,
+        &args.metric_files.catalogue(&target)?,
+        !args.metric_files.paths.is_empty(),
+    );
 
     let pattern = Pattern::new(args.pattern.as_deref());
     let kind = match args.pattern.as_deref().map(fold).as_deref() {
@@ -143,12 +148,16 @@ fn sections(
     target: &Target,
     descriptions: &Descriptions,
     catalogue: &Catalogue<'_>,
+    has_metric_files: bool,
 ) -> Vec<Section> {
     let is_file_alone =
         target.knowledge() == Knowledge::File && target.cpu().is_none() && target.sysfs().is_none();
     let mut sections = if is_file_alone { Vec::new() } else { builtin_sections() };
     sections.extend(target.cores().iter().map(|core| table_section(target, core, descriptions)));
     sections.push(kernel_section(target));
+    if is_file_alone && !has_metric_files {
+        return sections;
+    }
     let presets = target.presets().into_iter().map(preset_entry).collect();
     sections.push(Section {
         title: "Presets, which stand wherever an event does".into(),

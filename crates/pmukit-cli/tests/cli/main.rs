@@ -11,6 +11,7 @@ mod encode;
 mod info;
 mod list;
 mod manuals;
+mod metrics;
 mod msr;
 mod plan;
 mod record;

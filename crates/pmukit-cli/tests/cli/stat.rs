@@ -12,7 +12,7 @@ use snapbox::str;
 use crate::pmukit;
 
 /// `pmukit stat` with these words, unless this machine lets it count nothing.
-fn stat(words: &str) -> Option<Command> {
+pub(crate) fn stat(words: &str) -> Option<Command> {
     if let Err(error) = pmukit::Counters::this_thread("page-faults:u") {
         let _ = writeln!(std::io::stderr(), "skipped: stat {words}: {error}");
         return None;

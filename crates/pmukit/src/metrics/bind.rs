@@ -229,7 +229,8 @@ fn parse(recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Ob
                 metric.scale = record.scale;
             }
             metric.is_indivisible |= super::files::is_indivisible(record);
-            super::files::parse(record)?
+            let (text, formula) = super::files::parse(record)?;
+            (super::files::printable(&text), formula)
         }
     };
     metric.formulas.push((recipe.name.clone(), text));
@@ -237,7 +238,10 @@ fn parse(recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Ob
     if let Origin::File(record, _) = &recipe.origin {
         let aliases =
             record.events.iter().chain(&record.constants).filter(|it| it.alias != it.name);
-        metric.formulas.extend(aliases.map(|it| (it.alias.clone(), it.name.clone())));
+        metric.formulas.extend(
+            aliases
+                .map(|it| [&it.alias, &it.name].map(|text| super::files::printable(text)).into()),
+        );
     }
     Ok(formula)
 }

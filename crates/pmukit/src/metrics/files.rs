@@ -45,10 +45,10 @@ impl Catalogue<'_> {
         let recipe = |record: &Record| {
             Some(Recipe {
                 origin: Origin::File(record.clone().into(), core_for(self.target, record)?),
-                name: record.name.clone(),
-                description: record.summary.clone(),
-                unit: record.unit.clone(),
-                groups: record.groups.clone(),
+                name: printable(&record.name),
+                description: printable(&record.summary),
+                unit: printable(&record.unit),
+                groups: record.groups.iter().map(|group| printable(group)).collect(),
             })
         };
         let recipes: Vec<_> = document.metrics().iter().filter_map(recipe).collect();
@@ -62,6 +62,11 @@ impl Catalogue<'_> {
         self.latencies.extend(document.latencies().iter().map(|it| (it.event.clone(), it.mean)));
         Ok(())
     }
+}
+
+/// A file's words end up on a terminal, which would obey control characters.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 /// The type of core that `record` is for: the one that it or its file names, or else the biggest.
@@ -103,7 +108,9 @@ pub(super) fn parse(record: &Record) -> Result<(String, Formula), FormulaError> 
     let written = || record.formula.text.clone();
     let (text, dialect) = match record.formula.kind {
         Kind::Intel => (written(), Dialect::Intel),
-        Kind::Linux => return Ok((written(), Formula::parse(&written(), Dialect::Linux)?)),
+        Kind::Linux => {
+            return Ok((written(), Formula::parse(&printable(&written()), Dialect::Linux)?));
+        }
         Kind::Likwid => (written(), Dialect::Likwid),
         Kind::Postfix => (written(), Dialect::PapiPostfix),
         Kind::First => (aliases.join(" + 0 * "), Dialect::PapiInfix),
@@ -123,7 +130,7 @@ pub(super) fn parse(record: &Record) -> Result<(String, Formula), FormulaError> 
             let counter = alias.split(':').next().unwrap_or(alias);
             names.extend([counter, alias].map(|key| (key, format!("{name}:{alias}"))));
         } else {
-            names.insert(alias, name.clone());
+            names.insert(alias, printable(name));
         }
     }
     // Intel's top-down formulas divide this by the elapsed time, so there it is a count of ticks.

@@ -1,6 +1,7 @@
 //! Rates and ratios over counts, built in or from Intel's, Linux's, LIKWID's and PAPI's files.
 //!
 //! ```
+//! # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 //! use pmukit::metrics::Catalogue;
 //! use pmukit::{Counters, Target};
 //!
@@ -25,6 +26,8 @@ mod gathering;
 mod machine;
 mod presets;
 mod set;
+#[cfg(test)]
+mod tests;
 
 use pmukit_core::ResolvedEvent;
 pub use pmukit_metrics::builtin::Definition;

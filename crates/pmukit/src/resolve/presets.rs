@@ -110,7 +110,9 @@ fn on_core(
     let formula = Formula::parse(definition.formula, Dialect::Native).ok()?;
     let mut cautions = Vec::from_iter(definition.caveat.map(String::from));
     let part = |(event, weight): (&String, i32)| {
-        let spec = parse(event, Syntax::Perf).single().ok()?;
+        // Some masks are also letters of perf's.
+        let syntax = if event.contains(':') { Syntax::Pfm } else { Syntax::Perf };
+        let spec = parse(event, syntax).single().ok()?;
         let found = target.find_named(&spec, CoreSet::only(index)).ok()?;
         cautions.extend(found.warnings.iter().map(|warning| format!("{event}: {warning}")));
         // Only a running kernel can vouch for a generic event that has no known encoding.

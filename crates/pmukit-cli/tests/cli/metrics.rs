@@ -1,0 +1,82 @@
+//! Presets and metrics in `stat`, `list` and `info`.
+
+use snapbox::str;
+
+use crate::{json, pmukit};
+
+#[test]
+fn list_shows_only_what_the_cpu_has() {
+    let has = |cpu, section: &str, name| {
+        let listing = json(&["list", "--cpu", cpu, section]);
+        listing[section].as_array().unwrap().iter().any(|entry| entry["name"] == name)
+    };
+    assert!(has("broadwell", "presets", "dp-ops") && !has("haswell", "presets", "dp-ops"));
+    assert!(has("zen4", "metrics", "retiring") && !has("zen3", "metrics", "retiring"));
+}
+
+#[test]
+fn info_shows_events_formula_and_errata() {
+    pmukit().args(["info", "--cpu", "broadwell", "PAPI_TLB_IM"]).assert().success().stdout_eq(str![[r#"
+code-tlb-walks, or PAPI_TLB_IM, on broadwell
+
+  code-tlb-walks  Instruction fetches that missed every TLB level and needed the page tables
+    Formula  ITLB_MISSES.MISS_CAUSES_A_WALK
+    Events   ITLB_MISSES.MISS_CAUSES_A_WALK
+    note: ITLB_MISSES.MISS_CAUSES_A_WALK: its vendor lists errata for this event, so the count may be off
+
+"#]]);
+    let metric = json(&["info", "--cpu", "power9", "cpi"]);
+    assert_eq!(metric["definitions"][0]["uses"][0]["formula"], "PM_RUN_CYC");
+}
+
+#[cfg(target_os = "linux")]
+mod counted {
+    use serde_json::Value;
+    use snapbox::str;
+
+    use crate::stat::stat;
+
+    fn object(command: snapbox::cmd::Command) -> Value {
+        serde_json::from_slice(&command.assert().success().get_output().stderr).unwrap()
+    }
+
+    #[test]
+    fn a_metric_is_its_formula_over_the_counts_of_each_run() {
+        let Some(command) = stat("-e faults -M page-fault-rate -r 2 --json true") else { return };
+        let object = object(command);
+        let [faults, clock] = &object["events"].as_array().unwrap()[..] else { panic!("{object}") };
+        for run in 0..2 {
+            let of = |value: &Value| value["runs"][run].as_f64().unwrap();
+            let expected = of(faults) / (of(clock) / 1e9);
+            assert!((of(&object["metrics"][0]) / expected - 1.0).abs() < 1e-9);
+        }
+    }
+
+    #[test]
+    fn a_metric_from_a_file_has_a_value_or_a_reason() {
+        let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
+        let text = r#"[{"MetricName": "two", "MetricExpr": "2 * faults / faults", "MetricGroup": "g"},
+            {"MetricName": "none", "MetricExpr": "faults / (faults - faults)", "MetricGroup": "g"},
+            {"MetricName": "lost", "MetricExpr": "faults + no_such_event", "MetricGroup": "g"},
+            {"MetricName": "ring", "MetricExpr": "1 + ring"}]"#;
+        std::fs::write(&file, text).unwrap();
+        let stat = |words| Some(stat(words)?.arg("--metrics").arg(file.path()).arg("true"));
+        let Some(command) = stat("-M g -x ;") else { return };
+        command.assert().success().stderr_eq(str![[r#"
+[..];;faults[..];100.00;;
+;;;;;2.00;two
+;;;;;<not counted>;none
+;;;;;<not supported>;lost
+
+"#]]);
+        let metrics = &object(stat("-M g -I 1000 --json").unwrap())["intervals"][0]["metrics"];
+        assert_eq!((&metrics[0]["value"], &metrics[1]["value"]), (&2.0.into(), &Value::Null));
+        assert_eq!(metrics[1]["reason"], "its formula divides by zero");
+        stat("-M g --strict").unwrap().assert().code(125);
+        stat("-M ring")
+            .unwrap()
+            .assert()
+            .code(125)
+            .stderr_eq("error: [..]:4: ring: `ring` is defined in terms of itself\n");
+    }
+}

@@ -1,0 +1,240 @@
+//! Presets and metrics through `Counters`, on a back end whose counts the tests choose.
+
+use std::time::Duration;
+
+use pmukit_core::{
+    Admission, Backend, Capabilities, Failure, Finding, GroupRule, Part, Privilege, ResolvedEvent,
+    Scope, Session, Status, Tally,
+};
+
+use super::{Catalogue, MetricError};
+use crate::{Counters, Events, Syntax, Target};
+
+/// Each source counts the number beside the first word that its PMU and event's name contain.
+#[derive(Clone, Copy, Debug)]
+struct Scripted(&'static [(&'static str, u64)]);
+
+#[derive(Debug, Default)]
+struct Replay {
+    admissions: Vec<Admission>,
+    parts: Vec<Part>,
+    counts: Vec<u64>,
+    starts: u64,
+}
+
+impl Backend for Scripted {
+    fn name(&self) -> &'static str {
+        "scripted"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::THREAD
+    }
+
+    fn open(&self, events: &[ResolvedEvent], _: &Scope) -> Result<Box<dyn Session>, Failure> {
+        let mut replay = Replay::default();
+        for (position, event) in events.iter().enumerate() {
+            let counting = Admission::Counting(event.privilege.unwrap_or_default());
+            replay.admissions.push(event.unavailable.clone().map_or(counting, Admission::Refused));
+            for (index, source) in event.sources.iter().enumerate() {
+                let name = format!("{} {}", source.pmu, event.name);
+                replay.parts.push(Part::new(position, index, None));
+                replay
+                    .counts
+                    .push(self.0.iter().find(|it| name.contains(it.0)).map_or(0, |it| it.1));
+            }
+        }
+        Ok(Box::new(replay))
+    }
+
+    fn examine(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+impl Session for Replay {
+    fn admissions(&self) -> &[Admission] {
+        &self.admissions
+    }
+
+    fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    fn start(&mut self) -> Result<(), Failure> {
+        self.starts += 1;
+        Ok(())
+    }
+
+    fn stop(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
+        for (tally, count) in tallies.iter_mut().zip(&self.counts) {
+            *tally = Tally::new(count * self.starts, self.starts, self.starts);
+        }
+        Ok(())
+    }
+}
+
+fn open<'a>(cpu: &str, script: Scripted, events: impl Into<Events<'a>>) -> Counters {
+    Counters::builder()
+        .target(Target::named(cpu).unwrap())
+        .custom_backend(script)
+        .open(events)
+        .unwrap()
+}
+
+fn run(counters: &mut Counters) -> crate::Readings {
+    counters.start().unwrap();
+    counters.stop().unwrap()
+}
+
+const FLOPS: Scripted = Scripted(&[
+    ("SCALAR_DOUBLE", 1),
+    ("128B", 10),
+    ("256B", 100),
+    ("COND", 9),
+    ("branches]", 4),
+    ("", 7),
+]);
+
+#[test]
+fn a_sum_is_one_reading_in_the_order_asked() {
+    let mut counters = open("skylake", FLOPS, "cycles,PAPI_DP_OPS:u,BR_UCN,vec_ins,instructions");
+    snapbox::assert_data_eq!(
+        run(&mut counters).to_string(),
+        snapbox::str![[r#"
+cycles: 7
+PAPI_DP_OPS:u: 421 (user only)
+BR_UCN: disturbed (it is a difference of events, and came out below zero)
+vec_ins: unsupported (skylake has no events that give `vec_ins`)
+instructions: 7
+"#]]
+    );
+}
+
+#[test]
+fn a_sum_is_added_written_and_removed_whole() {
+    let mut counters = open("skylake", FLOPS, "cycles");
+    counters.add("dp-ops,instructions").unwrap();
+    assert!(counters.add("sp-ops").is_err());
+    counters.set_event_privilege("dp-ops", Privilege::KERNEL).unwrap();
+    assert!(counters.events()[1..4].iter().all(|term| term.privilege == Some(Privilege::KERNEL)));
+    counters.write(&[0, 1_000, 0]).unwrap();
+    assert_eq!(run(&mut counters).get(1).unwrap().value(), Some(1_421));
+    counters.remove("DP-OPS").unwrap();
+    assert_eq!(run(&mut counters).to_string(), "cycles: 7\ninstructions: 7");
+}
+
+#[test]
+fn each_type_of_core_adds_its_own_terms() {
+    let script =
+        Scripted(&[("cpu_atom", 5_000), ("SCALAR_DOUBLE", 1), ("128B", 10), ("256B", 100)]);
+    assert_eq!(run(&mut open("meteorlake", script, "dp-ops")).get(0).unwrap().value(), Some(5_421));
+}
+
+#[test]
+fn tagging_events_stay_with_the_one_that_counts() {
+    let p4 = Target::named("p4").unwrap();
+    let events =
+        p4.resolve_all(&["fp-ops.x87,{cycles,branches}", "memory-loads"], Syntax::Perf).unwrap();
+    let groups: Vec<_> = events.iter().filter_map(|event| event.group).collect();
+    assert_eq!(groups.iter().map(|group| group.id).collect::<Vec<_>>(), [1, 1, 0, 0, 2, 2]);
+    assert!(groups.iter().all(|group| group.rule == GroupRule::Strict));
+    assert!(p4.resolve("{fp-ops,cycles}:W", Syntax::Perf).is_err());
+}
+
+#[track_caller]
+fn check(catalogue: &Catalogue<'_>, names: &str, script: Scripted, expected: &[&str]) {
+    let set = catalogue.select(names).unwrap();
+    let readings = run(&mut open(catalogue.target.name(), script, set.events()));
+    let values = set.evaluate(&readings, Duration::from_secs(2));
+    assert_eq!(values.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_metric_has_a_value_or_a_reason() {
+    let zen4 = Target::named("zen4").unwrap();
+    let mut catalogue = Catalogue::new(&zen4);
+    let script = Scripted(&[
+        ("cycles", 1_000),
+        ("instructions", 1_500),
+        ("ex_ret_ops", 1_500),
+        ("fp-ops", 8_000_000),
+    ]);
+    check(&catalogue, "IPC,cpi", script, &["ipc: 1.500 insn/cycle", "cpi: 0.667 cycles/insn"]);
+    check(
+        &catalogue,
+        "retiring,flops",
+        script,
+        &["retiring: 25.000 %", "flop-rate: 4.000 MFLOP/s"],
+    );
+    let lacking = "l3-mpki: unsupported (it needs l3-cache-misses: zen4 has no events that give `l3-cache-misses`)";
+    let undefined = "branch-miss-rate: not-counted (its formula divides by zero)";
+    check(&catalogue, "branch-miss-rate,l3-mpki", script, &[undefined, lacking]);
+
+    catalogue.define("mine", "", "2 * cpi + cycles:u").unwrap();
+    check(&catalogue, "mine", script, &["mine: 1001.333"]);
+    catalogue.define("cpi", "", "mine").unwrap();
+    assert!(matches!(catalogue.select("mine"), Err(MetricError::Formula { .. })));
+}
+
+#[test]
+fn readings_of_other_events_give_no_value() {
+    let set = Catalogue::new(&Target::named("zen4").unwrap()).select("cpi").unwrap();
+    let readings = run(&mut open("zen4", FLOPS, "branches,branch-misses"));
+    assert_eq!(set.evaluate(&readings, Duration::ZERO)[0].status, Status::NotCounted);
+}
+
+#[test]
+fn a_ratio_never_mixes_the_types_of_core_that_its_inputs_cover() {
+    let alderlake = Target::named("alderlake").unwrap();
+    let script = Scripted(&[("cpu_atom", 3_000), ("instructions", 1_000), ("", 50)]);
+    let expected = ["l1d-mpki (cpu_core): 50.000 /kinsn", "l1i-mpki: 762.500 /kinsn"];
+    check(&Catalogue::new(&alderlake), "l1d-mpki,l1i-mpki", script, &expected);
+}
+
+#[test]
+fn inputs_are_counted_once_and_together() {
+    let core2 = Target::named("core2").unwrap();
+    let given = core2.resolve("instructions", Syntax::Perf).unwrap();
+    let set = Catalogue::new(&core2)
+        .select_beside(&["ipc,l1d-miss-rate,branch-miss-rate"], given)
+        .unwrap();
+    let events = set.events();
+    assert_eq!(events.len(), 6);
+    for metric in set.metrics() {
+        let groups: Vec<_> = metric.entries().map(|entry| events[entry].group.unwrap()).collect();
+        assert_eq!(groups[0], groups[1], "{}", metric.name);
+    }
+}
+
+#[cfg(feature = "files")]
+#[test]
+fn each_format_of_file_gives_metrics() {
+    let intel = r#"{"Header": {}, "Metrics": [{"MetricName": "Stalls", "Formula": "k * a / b if k > = 2 else c",
+        "Events": [{"Name": "UOPS_ISSUED.ANY:c1:i1:SUP", "Alias": "a"}, {"Name": "INST_RETIRED.ANY", "Alias": "b"},
+            {"Name": "UNC_NONE", "Alias": "c"}],
+        "Constants": [{"Name": "20", "Alias": "k"}]}]}"#;
+    let linux = r#"[{"MetricName": "half", "MetricExpr": "instructions / duration_time"},
+        {"MetricName": "share", "MetricExpr": "d_ratio(cpu@uops_issued.any\\,cmask\\=1@, half)", "ScaleUnit": "100%\u001b"}]"#;
+    let likwid = "SHORT Ours\nEVENTSET\nFIXC0 INSTR_RETIRED_ANY\nPMC0 UOPS_ISSUED_ANY\nMETRICS\nRate [1/s] (PMC0+FIXC0)/time\n";
+    let papi = "CPU,core\nPRESET,SUM,NOT_DERIVED,L1D_REPL\nCPU,skl\n\
+        PRESET,SUM,DERIVED_ADD,UOPS_ISSUED:ANY,INST_RETIRED:ANY_P\nEVENT,TWICE,DERIVED_POSTFIX,N0|2|*|,SUM\n";
+    let script = Scripted(&[("cmask=1,inv=1/k", 30), ("cmask=1/", 10), ("UOPS", 50), ("", 200)]);
+    let skylake = Target::named("skylake").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    for (file, text, name, expected) in [
+        ("intel.json", intel, "stalls", "Stalls: 3.000"),
+        ("linux.json", linux, "share", "share: 10.000 %"),
+        ("OURS.txt", likwid, "ours", "Rate: 125.000 1/s"),
+        ("presets.csv", papi, "twice", "TWICE: 500.000"),
+    ] {
+        std::fs::write(folder.path().join(file), text).unwrap();
+        let mut catalogue = Catalogue::new(&skylake);
+        catalogue.load(folder.path().join(file)).unwrap();
+        check(&catalogue, name, script, &[expected]);
+    }
+}
