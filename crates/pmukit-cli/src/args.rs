@@ -8,7 +8,7 @@ use pmukit_core::{Children, CpuSet, ProcessId, ResolvedEvent, Scope, ThreadId};
 
 use crate::problem::Problem;
 
-/// The CPU of a command that needs no hardware.
+// The CPU of a command that needs no hardware.
 #[derive(clap::Args)]
 pub(crate) struct TargetArgs {
     /// A CPU from `pmukit cpus`, or an identity such as GenuineIntel-6-55-4 [default: this machine]
@@ -29,7 +29,7 @@ impl TargetArgs {
     }
 }
 
-/// The event names of a command that counts on this machine.
+// The event names of a command that counts on this machine.
 #[derive(clap::Args)]
 pub(crate) struct HostArgs {
     /// Take the events from this description file or CPU folder
@@ -84,7 +84,7 @@ impl EventArgs {
     }
 }
 
-/// What to count, if not the command itself.
+// What to count, if not the command itself.
 #[derive(clap::Args)]
 pub(crate) struct ScopeArgs {
     /// Count on every online CPU

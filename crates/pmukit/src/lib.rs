@@ -24,7 +24,11 @@
 //! | read clocks and describe the machine | [`system`] |
 //!
 //! The features `files` (description files, with a JSON parser) and `profile` (recording profiles,
-//! with an ELF parser) are off by default. Each stage is also a crate of its own, and
+//! with an ELF parser) are off by default. `all-tables` is on; without it, name the families of CPU
+//! that you want: `intel`, `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy`
+//! and `other`.
+//!
+//! Each stage is also a crate of its own, and
 //! [`vocabulary`] holds the types that they share.
 
 mod backends;

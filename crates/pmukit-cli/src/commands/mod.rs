@@ -18,6 +18,8 @@ mod stat;
 use crate::problem::Outcome;
 
 #[derive(clap::Subcommand)]
+// Only the chosen command's arguments are built, which shortens every start.
+#[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "there is one value in the whole program")]
 pub(crate) enum Command {
     /// Count events while a command runs
@@ -70,6 +72,22 @@ impl Command {
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => manuals::completions(args),
             Self::Man(args) => manuals::man(args),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    /// Deferred arguments come last, so a doc comment on their struct would win.
+    #[test]
+    fn arguments_leave_their_commands_summary_alone() {
+        let listed = crate::Cli::command();
+        let mut built = listed.clone();
+        built.build();
+        for (listed, built) in listed.get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(built.get_about(), listed.get_about());
         }
     }
 }

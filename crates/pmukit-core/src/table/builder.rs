@@ -1,19 +1,20 @@
 //! Collecting events and groups into a table.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::layout::{Header, Pool};
+use super::layout::{Header, Pool, name_bytes};
 use super::{EventTable, GroupRegisters, Storage, group, index};
-use crate::{Counter, Event, EventId};
+use crate::{Counter, Event, EventId, Selection};
 
 /// Makes an [`EventTable`] from events given in any order.
 #[derive(Clone, Debug, Default)]
 pub struct TableBuilder {
     /// By name in capitals: the name as written, and the rest of the row.
-    rows: BTreeMap<String, (String, Event<'static>)>,
+    rows: BTreeMap<String, (String, Box<Event<'static>>)>,
     groups: Vec<PendingGroup>,
 }
 
@@ -43,8 +44,13 @@ impl TableBuilder {
         let Entry::Vacant(entry) = self.rows.entry(event.name.to_ascii_uppercase()) else {
             return false;
         };
-        entry.insert((event.name.into(), event.renamed("")));
+        entry.insert((event.name.into(), Box::new(event.renamed(""))));
         true
+    }
+
+    /// How the row called `name` is counted, if it has been added.
+    pub fn selection_mut(&mut self, name: &str) -> Option<&mut Selection> {
+        self.rows.get_mut(&name.to_ascii_uppercase()).map(|(_, event)| &mut event.selection)
     }
 
     /// Adds a POWER group of events that have been added already.
@@ -70,7 +76,7 @@ impl TableBuilder {
     /// The table.
     pub fn build(&self) -> EventTable {
         let mut pool = Pool::default();
-        let header = self.write(&mut pool);
+        let header = self.write(&mut pool, Pool::append);
         EventTable { storage: Storage::Shared(pool.bytes.into()), header }
     }
 
@@ -80,17 +86,19 @@ impl TableBuilder {
         let mut pool = Pool::default();
         let write = |table: &Self| {
             let mut record = Vec::new();
-            table.write(&mut pool).write(&mut record);
+            table.write(&mut pool, Pool::intern).write(&mut record);
             pool.intern(record)
         };
         let offsets = tables.into_iter().map(write).collect();
         (pool.bytes, offsets)
     }
 
-    fn write(&self, pool: &mut Pool) -> Header {
+    /// Names recur only among several tables, so a lone one can `store_name` without a search.
+    fn write(&self, pool: &mut Pool, store_name: fn(&mut Pool, Vec<u8>) -> u32) -> Header {
         let mut rows = Vec::new();
         for (name, event) in self.rows.values() {
-            pool.write_row(&event.renamed(name), &mut rows);
+            let name = store_name(pool, name_bytes(name));
+            pool.write_row(name, event, &mut rows);
         }
         let groups = self.group_records(pool);
         let slots = index::build(self.rows.keys().map(String::as_str));
@@ -102,6 +110,9 @@ impl TableBuilder {
     }
 
     fn group_records(&self, pool: &mut Pool) -> Vec<u8> {
+        if self.groups.is_empty() {
+            return Vec::new();
+        }
         let ids: BTreeMap<&String, EventId> = self.rows.keys().zip((0..).map(EventId)).collect();
         let mut groups: Vec<&PendingGroup> = self.groups.iter().collect();
         groups.sort_by_key(|group| group.number);

@@ -15,6 +15,7 @@ use alloc::vec::Vec;
 use crate::{CounterSet, Event, EventFlags, Filter, RegisterAddress, Route, Selection};
 
 const NO_REGISTER: u32 = u32::MAX;
+const LONGEST_FACTS: usize = 44;
 
 const ALONE: u8 = 1 << 0;
 const HAS_COUNTERS_WITHOUT_SMT: u8 = 1 << 1;
@@ -126,17 +127,26 @@ impl Pool {
         })
     }
 
+    pub(super) fn append(&mut self, record: Vec<u8>) -> u32 {
+        let offset = self.bytes.len() as u32;
+        self.bytes.extend(record);
+        offset
+    }
+
     pub(super) fn array(&mut self, len: usize, records: Vec<u8>) -> Array {
         Array { offset: self.intern(records), len: len as u32 }
     }
 
-    /// Stores an event, and appends its row to `rows`.
-    pub(super) fn write_row(&mut self, event: &Event<'_>, rows: &mut Vec<u8>) {
-        let length = (event.name.len() as u32).to_le_bytes();
-        rows.extend(self.intern([&length, event.name.as_bytes()].concat()).to_le_bytes());
+    /// Stores an event whose name is at `name`, and appends its row to `rows`.
+    pub(super) fn write_row(&mut self, name: u32, event: &Event<'_>, rows: &mut Vec<u8>) {
+        rows.extend(name.to_le_bytes());
         let routes = self.intern(route_bytes(&event.selection.routes));
         rows.extend(self.intern(fact_bytes(event, routes)).to_le_bytes());
     }
+}
+
+pub(super) fn name_bytes(name: &str) -> Vec<u8> {
+    [&(name.len() as u32).to_le_bytes(), name.as_bytes()].concat()
 }
 
 #[inline]
@@ -147,7 +157,7 @@ pub(super) fn read_name(bytes: &[u8], offset: u32) -> Option<&[u8]> {
 }
 
 fn route_bytes(routes: &[Route]) -> Vec<u8> {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(size_of_val(routes));
     for route in routes {
         out.extend(route.code.to_le_bytes());
         out.extend(route.unit_mask.to_le_bytes());
@@ -185,7 +195,8 @@ fn fact_bytes(event: &Event<'_>, routes_offset: u32) -> Vec<u8> {
         f.checkpointed,
         f.pin_control,
     ]);
-    let mut out = Vec::from([present, switches, f.threshold, routes.len() as u8, event.mask_group]);
+    let mut out = Vec::with_capacity(LONGEST_FACTS);
+    out.extend([present, switches, f.threshold, routes.len() as u8, event.mask_group]);
     out.extend(event.flags.bits().to_le_bytes());
     out.extend(event.minimum_period.to_le_bytes());
     out.extend(event.default_period.to_le_bytes());

@@ -41,7 +41,7 @@ impl Document {
 
     /// Like [`Document::table`], with the events of one of [`Document::core_pmus`] too.
     pub fn table_for(&self, core_pmu: &str) -> EventTable {
-        let mut rows = Rows::with_capacity(self.events.len());
+        let mut rows = Rows::default();
         let applies = |event: &&EventRecord| event.core_pmu.as_ref().is_none_or(|p| p == core_pmu);
         for record in self.events.iter().filter(applies) {
             let event = event_of(record);
@@ -56,17 +56,15 @@ impl Document {
             }
         }
 
-        let mut builder = TableBuilder::new();
-        for (name, event) in &rows.events {
-            builder.add(event.renamed(name));
-        }
+        let Rows(mut builder) = rows;
         for group in &self.groups {
             let registers =
                 GroupRegisters { mmcr0: group.mmcr0, mmcr1: group.mmcr1, mmcra: group.mmcra };
             let members = group.members.iter().flat_map(|(counter, name)| {
-                let names = std::iter::once(&**name).chain(self.bare_name(name));
-                names.filter(|name| rows.contains(name)).map(|name| (*counter, name))
+                std::iter::once(&**name).chain(self.bare_name(name)).map(|name| (*counter, name))
             });
+            let members: Vec<_> =
+                members.filter(|(_, name)| builder.selection_mut(name).is_some()).collect();
             let added = builder.add_group(group.number, registers, members);
             debug_assert!(added.is_ok(), "only names with a row are offered");
         }
@@ -105,27 +103,15 @@ fn event_of(record: &EventRecord) -> Event<'_> {
     event
 }
 
-struct Rows {
-    events: Vec<(String, Event<'static>)>,
-    /// By name in capitals.
-    positions: HashMap<String, usize>,
-}
+#[derive(Default)]
+struct Rows(TableBuilder);
 
 impl Rows {
-    fn with_capacity(rows: usize) -> Self {
-        Self { events: Vec::with_capacity(rows), positions: HashMap::with_capacity(rows) }
-    }
-
-    fn contains(&self, name: &str) -> bool {
-        self.positions.contains_key(&name.to_ascii_uppercase())
-    }
-
     fn add(&mut self, event: Event<'_>) {
-        let next = self.events.len();
-        let position = *self.positions.entry(event.name.to_ascii_uppercase()).or_insert(next);
-        match self.events.get_mut(position) {
-            Some((_, known)) => merge(&mut known.selection, &event.selection),
-            None => self.events.push((event.name.into(), event.renamed(""))),
+        if !self.0.add(event)
+            && let Some(known) = self.0.selection_mut(event.name)
+        {
+            merge(known, &event.selection);
         }
     }
 

@@ -76,8 +76,8 @@ fn as_found(mut pmu: Pmu, table: EventTable, probe: &Probe) -> Core {
     let mut core = Core::new(pmu, table);
     if let Encoder::X86(x86) = core.encoder {
         let x86 = x86.with_smt(smt);
-        core.encoder = Encoder::X86(match probe.leaves.filter(|_| probe.pmu.is_some()) {
-            Some(leaves) => x86.with_cpuid(&leaves),
+        core.encoder = Encoder::X86(match probe.leaves.as_ref().filter(|_| probe.pmu.is_some()) {
+            Some(leaves) => x86.with_cpuid(&leaves.reader()),
             None => x86,
         });
     }

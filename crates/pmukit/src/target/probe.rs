@@ -1,10 +1,12 @@
 //! Asking this machine what its cores are.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 
 use pmukit_core::{CoreType, CpuIdentity, CpuSet, PerfType, Pmu};
 use pmukit_perf::{Sysfs, run_on};
-use pmukit_x86::cpuid;
+use pmukit_x86::cpuid::{self, CpuIdResult};
 
 /// What one type of core says of itself.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +20,23 @@ pub(super) struct Probe {
     /// Its counters, from CPUID.
     pub(super) pmu: Option<Pmu>,
     /// The CPUID leaves that tell its encoder more.
-    pub(super) leaves: Option<fn(u32, u32) -> cpuid::CpuIdResult>,
+    pub(super) leaves: Option<Leaves>,
+}
+
+/// CPUID with a memory, since a hypervisor takes microseconds over each leaf.
+#[derive(Clone, Debug)]
+pub(super) struct Leaves {
+    native: fn(u32, u32) -> CpuIdResult,
+    known: RefCell<BTreeMap<(u32, u32), CpuIdResult>>,
+}
+
+impl Leaves {
+    pub(super) fn reader(&self) -> impl cpuid::CpuIdReader {
+        |leaf, subleaf| {
+            let ask = || (self.native)(leaf, subleaf);
+            *self.known.borrow_mut().entry((leaf, subleaf)).or_insert_with(ask)
+        }
+    }
 }
 
 /// One probe for each type of core, and never none.
@@ -69,16 +87,13 @@ fn each_cpu(sysfs: &Sysfs) -> Option<Vec<Probe>> {
 }
 
 fn this_core(sysfs: &Sysfs, among: Option<&CpuSet>) -> Probe {
-    let Some(reader) = cpuid::native() else {
+    let Some(native) = cpuid::native() else {
         return Probe { identity: midr(sysfs, among).or_else(pvr), ..Probe::default() };
     };
-    Probe {
-        identity: Some(cpuid::identity(&reader)),
-        core_type: cpuid::core_type(&reader),
-        pmu: cpuid::pmu(&reader),
-        leaves: Some(reader),
-        ..Probe::default()
-    }
+    let leaves = Leaves { native, known: RefCell::default() };
+    let identity = Some(cpuid::identity(&leaves.reader()));
+    let (core_type, pmu) = (cpuid::core_type(&leaves.reader()), cpuid::pmu(&leaves.reader()));
+    Probe { identity, core_type, pmu, leaves: Some(leaves), ..Probe::default() }
 }
 
 /// The MIDR of `among`, or of the online CPUs, if they are all one model: with one PMU for

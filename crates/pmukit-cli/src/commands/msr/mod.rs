@@ -38,7 +38,7 @@ enum Action {
     Recover,
 }
 
-/// The CPUs, as msr-tools chooses them, and the machine that they are taken to be.
+// The CPUs, as msr-tools chooses them, and the machine that they are taken to be.
 #[derive(clap::Args)]
 struct Machine {
     /// This CPU, or a list such as 0,2-4 [default: 0, and all for `status`]

@@ -1,12 +1,11 @@
-//! `Target::encode` takes nothing from the heap. It has a binary to itself for the allocator's sake.
+//! Encoding and reading take nothing from the heap. They have a binary for the allocator's sake.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use pmukit::Target;
-use pmukit::resolve::Syntax;
+use pmukit::{Counters, Syntax, Target};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -47,4 +46,20 @@ fn encoding_a_name_allocates_nothing() {
         let encoding = skylake.encode(text, syntax).unwrap();
         assert_eq!((encoding.perf.config, ALLOCATIONS.get() - before), (config, 0), "{text}");
     }
+}
+
+#[test]
+fn reading_a_group_allocates_nothing() {
+    let Ok(mut counters) = Counters::this_thread("{task-clock,page-faults}") else {
+        return eprintln!("skipped: no counters");
+    };
+    counters.start().unwrap();
+    let mut readings = counters.read().unwrap();
+    let clock = |readings: &pmukit::Readings| readings.get(0).unwrap().value().unwrap();
+    let (earlier, before) = (clock(&readings), ALLOCATIONS.get());
+    for _ in 0..100 {
+        counters.read_into(&mut readings).unwrap();
+    }
+    assert_eq!(ALLOCATIONS.get() - before, 0);
+    assert!(clock(&readings) > earlier);
 }
