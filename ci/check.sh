@@ -15,6 +15,8 @@ if [ "${CI:-}" = true ]; then
   git ls-files -z | xargs -0 touch --no-create
 fi
 
+PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/pmukit-xtask/tools/bin
+
 summary=() status=0
 step() {
   echo "=== $*"
@@ -30,6 +32,8 @@ step cargo check
 step cargo check --package pmukit
 step cargo check --manifest-path fuzz/Cargo.toml
 step env RUSTDOCFLAGS=-Dwarnings cargo doc --workspace --no-deps
+step cargo deny check licenses
+step cargo package --workspace --allow-dirty --no-verify --quiet
 step cargo xtask codegen --check
 step cargo xtask cross
 for guest in arm64 ppc64 x86 bochs; do

@@ -4,7 +4,8 @@
 set -euo pipefail
 
 packages=(
-  binutils cpio g++ gcc libc6-dev linux-perf python3
+  binutils cpio g++ gcc libc6-dev
+  golang-go linux-perf python3 # independent witnesses for the tests
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross
 )
@@ -17,4 +18,11 @@ done
 if [ ${#missing[@]} -gt 0 ]; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+fi
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/pmukit-xtask/tools
+if [ ! -x "$tools/bin/cargo-deny" ]; then
+  # conda-forge's build saves minutes of compiling.
+  micromamba create --quiet --yes --prefix "$tools" --channel conda-forge --no-deps cargo-deny=0.19 ||
+    cargo install --debug --locked --root "$tools" cargo-deny@0.19.0
 fi

@@ -13,13 +13,9 @@ const SKIP_WITHOUT_COUNTERS: &str = r#"if let Err(error) = pmukit::Counters::thi
 }"#;
 
 fn main() -> io::Result<()> {
-    let mut pages = vec![PathBuf::from("../README.md")];
-    pages.extend(
-        entries("../docs")?.into_iter().filter(|path| path.extension() == Some("md".as_ref())),
-    );
-    pages.extend(entries("../crates")?.into_iter().map(|folder| folder.join("README.md")));
-    println!("cargo::rerun-if-changed=../docs");
-
+    // Built from its archive, this package has no manual around it.
+    let packaged = Path::new("Cargo.toml.orig").exists();
+    let pages = if packaged { Vec::new() } else { pages()? };
     let mut modules = String::new();
     for page in pages {
         println!("cargo::rerun-if-changed={}", page.display());
@@ -33,6 +29,16 @@ fn main() -> io::Result<()> {
         );
     }
     fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("pages.rs"), modules)
+}
+
+fn pages() -> io::Result<Vec<PathBuf>> {
+    let mut pages = vec![PathBuf::from("../README.md")];
+    pages.extend(
+        entries("../docs")?.into_iter().filter(|path| path.extension() == Some("md".as_ref())),
+    );
+    pages.extend(entries("../crates")?.into_iter().map(|folder| folder.join("README.md")));
+    println!("cargo::rerun-if-changed=../docs");
+    Ok(pages)
 }
 
 fn entries(folder: &str) -> io::Result<Vec<PathBuf>> {

@@ -2,7 +2,6 @@
 
 pub mod hwpmc;
 pub mod perfctr;
-pub mod simulated_msr;
 mod work;
 
 use std::io::Write;

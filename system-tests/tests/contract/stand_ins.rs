@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::simulated_msr::SimulatedMsr;
 use pmukit::{Builder, Children, Counters, CpuNumber, CpuSet, ProcessId, Scope, Target};
 use pmukit_core::RegisterAddress;
 use pmukit_sim::{Burst, Model, Signal, Trouble};
-use pmukit_system_tests::simulated_msr::SimulatedMsr;
 use pmukit_system_tests::{hwpmc, perfctr};
 
 use crate::{Rig, contract};
