@@ -2,7 +2,7 @@
 
 use std::io;
 
-use pmukit_core::{Cause, Failure};
+use pmukit_core::{Cause, CpuNumber, Failure};
 use rustix::process::{Resource, getrlimit};
 
 use crate::attributes::{self, Attributes};
@@ -148,6 +148,16 @@ pub(crate) fn out_of_descriptors(needed: Option<usize>) -> Failure {
         .with_errno(libc::EMFILE)
 }
 
+pub(crate) fn went_offline(cpu: CpuNumber) -> Failure {
+    Failure::new(Cause::CpuOffline, format!("CPU {cpu} went offline, which ended its counters"))
+        .with_remedy("count again, with no CPU hotplug or suspend meanwhile")
+}
+
+pub(crate) fn evicted() -> Failure {
+    Failure::new(Cause::Busy, "it is pinned, so it stopped for good when no counter was free")
+        .with_remedy("pin fewer events, or leave out `D`")
+}
+
 /// Why an open event got no counter. `group` names the members of its group, if it has one.
 pub(crate) fn never_scheduled(group: Option<&str>, watchdog: bool) -> Failure {
     let rival = if watchdog {
@@ -171,7 +181,7 @@ pub(crate) fn never_scheduled(group: Option<&str>, watchdog: bool) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use pmukit_core::{CpuNumber, PerfEncoding, PerfType, ThreadId};
+    use pmukit_core::{PerfEncoding, PerfType, ThreadId};
 
     use super::*;
 

@@ -27,13 +27,17 @@ pub(crate) fn examine(backend: &PerfEvent) -> Vec<Finding> {
         ("counting in the kernel", software(Privilege::default(), &this_thread)),
         ("counting whole CPUs", software(Privilege::USER, &Scope::Cpus(one_cpu))),
     ];
-    // An event that names no PMU goes to the first, so on a hybrid part the test must run there.
-    let first_cpus = backend.sysfs.core_pmus().first().and_then(|pmu| pmu.cpus().cloned());
-    let pinned = first_cpus.and_then(|cpus| run_on(&cpus, || self_test(backend)));
-    match pinned.unwrap_or_else(|| self_test(backend)) {
-        Ok((verdict, user_reads)) => findings.extend([
+    // On a hybrid part the test must run on its PMU's cores, and a cpuset may allow only one type.
+    // An event that names no PMU goes to the first.
+    let pmus = backend.sysfs.core_pmus();
+    let pinned = pmus.iter().enumerate().find_map(|(position, pmu)| {
+        let named = (position > 0).then(|| pmu.perf_type());
+        run_on(pmu.cpus()?, || self_test(backend, named))
+    });
+    match pinned.unwrap_or_else(|| self_test(backend, None)) {
+        Ok((verdict, works)) => findings.extend([
             ("hardware events", verdict),
-            ("user-space reads", user_reads.then(|| "works".to_owned()).ok_or_else(no_user_reads)),
+            ("user-space reads", user_reads(works, pmus.len())),
         ]),
         Err(failure) => findings.push(("hardware events", Err(failure))),
     }
@@ -60,9 +64,13 @@ fn open_one(
 }
 
 /// Counts known work. Gives the verdict, and whether reads stayed in user space.
-fn self_test(backend: &PerfEvent) -> Result<(Result<String, Failure>, bool), Failure> {
+fn self_test(
+    backend: &PerfEvent,
+    pmu: Option<PerfType>,
+) -> Result<(Result<String, Failure>, bool), Failure> {
+    let pmu = pmu.map_or(0, |pmu| u64::from(pmu.0) << abi::PERF_PMU_TYPE_SHIFT);
     let instructions =
-        PerfEncoding::new(PerfType::HARDWARE, abi::PERF_COUNT_HW_INSTRUCTIONS.into());
+        PerfEncoding::new(PerfType::HARDWARE, pmu | u64::from(abi::PERF_COUNT_HW_INSTRUCTIONS));
     let scope = Scope::ThisThread(Children::Excluded);
     let mut session =
         open_one(backend, SourceKind::Core(0), instructions, Privilege::USER, &scope)?;
@@ -92,15 +100,19 @@ fn judge(instructions: Reading) -> Result<String, Failure> {
     }
 }
 
-fn no_user_reads() -> Failure {
+fn user_reads(works: bool, core_types: usize) -> Result<String, Failure> {
     let failure = Failure::new(Cause::Unsupported, "each read takes a system call");
-    if cfg!(target_arch = "aarch64") {
+    Err(if core_types > 1 {
+        failure.in_context(format_args!("with several types of core"))
+    } else if works {
+        return Ok("works".to_owned());
+    } else if cfg!(target_arch = "aarch64") {
         failure.with_remedy("run `sysctl kernel.perf_user_access=1`")
     } else if crate::HAS_USER_READS {
         failure.with_remedy("write 1 to /sys/bus/event_source/devices/cpu/rdpmc")
     } else {
         failure
-    }
+    })
 }
 
 fn settings(host: &Host) -> [(&'static str, String); 5] {
@@ -148,5 +160,11 @@ mod tests {
         assert!(verdict(4 * TURNS, 1_000_000).is_ok());
         assert_eq!(verdict(0, 0), Err(Cause::Busy));
         assert_eq!(verdict(300, 1_000_000), Err(Cause::NoPmu));
+    }
+
+    #[test]
+    fn user_space_reads_are_not_promised_on_a_hybrid_part() {
+        assert!(user_reads(true, 1).is_ok());
+        assert_eq!(user_reads(true, 2).unwrap_err().remedy(), None);
     }
 }

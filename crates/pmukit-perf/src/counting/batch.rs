@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::{CpuSet, GroupRule, PerfEncoding, Precision, ResolvedEvent, Source, SourceKind};
+use pmukit_core::{
+    CpuSet, GroupRule, PerfEncoding, Precision, Privilege, ResolvedEvent, Source, SourceKind,
+};
 
 use crate::Sysfs;
 use crate::attributes::{self, Attributes};
@@ -41,6 +43,21 @@ pub(super) struct Batch<'a> {
     pub(super) top_down: bool,
 }
 
+impl Batch<'_> {
+    /// Whether top-down events differ in privilege, when all would count at the first one's.
+    pub(super) fn mixes_top_down_filters(&self) -> bool {
+        let on_slots = |member: &&Member| {
+            let config = member.attributes.config;
+            self.top_down && member.hardware && (config == SLOTS || is_metric(config))
+        };
+        let filter = |member: &Member| {
+            (member.attributes.exclude_user(), member.attributes.exclude_kernel())
+        };
+        let mut filters = self.members.iter().filter(on_slots).map(filter);
+        filters.next().is_some_and(|first| filters.any(|other| other != first))
+    }
+}
+
 /// Where a batch's PMU is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Reach<'a> {
@@ -52,6 +69,11 @@ pub(super) enum Reach<'a> {
 }
 
 impl<'a> Reach<'a> {
+    /// The CPUs of its core type, on a hybrid machine.
+    pub(super) fn cores(self) -> Option<&'a CpuSet> {
+        if let Self::Cores(cpus) = self { Some(cpus) } else { None }
+    }
+
     fn of(source: &'a Source) -> Self {
         match (&source.cpus, source.kind) {
             (None, _) => Self::Everywhere,
@@ -64,7 +86,8 @@ impl<'a> Reach<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Company {
     Group(u32),
-    TopDown,
+    /// They share one counter, and so its privilege filter.
+    TopDown(Privilege),
     /// Software events never wait for a counter, so grouping them only saves system calls.
     Software(usize),
     Alone(usize),
@@ -83,7 +106,9 @@ pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Bat
                 Some(group) if group.rule == GroupRule::Strict => {
                     (Company::Group(group.id), group.rule)
                 }
-                _ if top_down => (Company::TopDown, GroupRule::Strict),
+                _ if top_down => {
+                    (Company::TopDown(event.privilege.unwrap_or_default()), GroupRule::Strict)
+                }
                 Some(group) => (Company::Group(group.id), group.rule),
                 None if source.kind == SourceKind::Software && !leads => {
                     (Company::Software(index / LARGEST_SOFTWARE_GROUP), GroupRule::Weak)

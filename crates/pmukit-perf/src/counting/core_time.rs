@@ -4,6 +4,9 @@
 //! not. That looks like multiplexing, and scaling for it would invent counts. So each part's
 //! enabled time is replaced by the time spent on its own type, which an empty software event on
 //! each CPU of the type measures.
+//!
+//! A pinned event needs the same on any machine. When it loses its counter both of its times stand
+//! still, and a read shows no trace of that if it happened in a child, or once the thread has gone.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -18,9 +21,11 @@ pub(super) struct CoreTime {
     pub(super) clocks: Vec<Clock>,
     /// For each thread and event, its parts, each with the position of its clock.
     pub(super) shares: BTreeMap<(Place, usize), Vec<(usize, usize)>>,
+    /// The parts of pinned groups, likewise.
+    pub(super) pinned: Vec<(usize, usize)>,
 }
 
-/// One thread's time on one core type.
+/// One thread's time on one core type, or anywhere.
 #[derive(Debug)]
 pub(super) struct Clock {
     pub(super) per_cpu: Vec<KernelGroup>,
@@ -30,7 +35,8 @@ pub(super) struct Clock {
 impl CoreTime {
     /// Whether some event's parts leave part of its enabled time unexplained.
     pub(super) fn needs_clocks(&self, tallies: &[Tally]) -> bool {
-        self.shares.values().any(|parts| !accounts_for_all_time(parts, tallies))
+        !self.pinned.is_empty()
+            || self.shares.values().any(|parts| !accounts_for_all_time(parts, tallies))
     }
 
     pub(super) fn read_clocks(&mut self) -> io::Result<()> {
@@ -50,6 +56,9 @@ impl CoreTime {
                 let on_its_type = if complete { 0 } else { self.clocks[clock].nanoseconds };
                 tallies[part].enabled_ns = tallies[part].running_ns.max(on_its_type);
             }
+        }
+        for &(part, clock) in &self.pinned {
+            tallies[part].enabled_ns = tallies[part].running_ns.max(self.clocks[clock].nanoseconds);
         }
     }
 }

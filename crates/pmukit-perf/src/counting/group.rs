@@ -7,6 +7,7 @@ use std::time::Instant;
 use pmukit_core::{Privilege, Tally};
 
 use super::batch::Member;
+use super::stopwatch::Stopwatch;
 use crate::OpenCall;
 use crate::attributes::{self, Attributes, READ_GROUP};
 use crate::place::Place;
@@ -30,7 +31,20 @@ pub(super) struct KernelGroup {
     pub(super) place: Place,
     /// The kernel enables it at the target's exec.
     pub(super) starts_at_exec: bool,
+    /// It is never multiplexed: the kernel ends it if it once finds no counter.
+    pub(super) pinned: bool,
+    /// For a group that counts a CPU.
+    stopwatch: Option<Stopwatch>,
+    pub(super) loss: Option<Loss>,
+    reads_since_loss: u32,
     opened: Instant,
+}
+
+/// Why the kernel has ended a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Loss {
+    Evicted,
+    CpuOffline,
 }
 
 impl KernelGroup {
@@ -42,6 +56,10 @@ impl KernelGroup {
             words: vec![0; HEADER],
             place,
             starts_at_exec,
+            pinned: false,
+            stopwatch: place.thread.is_none().then(Stopwatch::default),
+            loss: None,
+            reads_since_loss: 0,
             opened: Instant::now(),
         }
     }
@@ -67,6 +85,7 @@ impl KernelGroup {
             }
             open(&attributes, self.place, leader)
         })?;
+        self.pinned |= self.files.is_empty() && member.attributes.pinned() != 0;
         self.files.push(file);
         self.parts.push(None);
         self.words.push(0);
@@ -79,8 +98,23 @@ impl KernelGroup {
             self.files.iter().map(MappedPage::new).collect::<Option<_>>().unwrap_or_default();
     }
 
-    pub(super) fn switch(&self, on: bool) -> io::Result<()> {
-        self.files.first().map_or(Ok(()), |leader| sys::switch(leader, on))
+    pub(super) fn switch(&mut self, on: bool) -> io::Result<()> {
+        // Enabling an evicted group would wipe out the only sign that it has missed something.
+        if on && self.pinned && self.read_words().map(|_| self.loss.is_some())? {
+            return Ok(());
+        }
+        self.stopwatch.iter_mut().for_each(Stopwatch::stop);
+        self.files.first().map_or(Ok(()), |leader| sys::switch(leader, on))?;
+        self.stopwatch.iter_mut().filter(|_| on).for_each(Stopwatch::start);
+        Ok(())
+    }
+
+    /// Whether the target created a child between two members' opens. The kernel refuses to read
+    /// the group for as long as that child lives.
+    pub(super) fn is_torn(&mut self) -> bool {
+        self.len() > 1
+            && sys::read(&self.files[0], &mut self.words)
+                .is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
     }
 
     /// The page of a group that is one event, read in user space.
@@ -124,37 +158,49 @@ impl KernelGroup {
     #[inline]
     pub(super) fn read_words(&mut self) -> io::Result<Tally> {
         let Some(leader) = self.files.first() else { return Ok(Tally::default()) };
-        match sys::read(leader, &mut self.words) {
-            Ok(1..) => Ok(Tally::new(0, self.words[1], self.words[2])),
-            Ok(0) => Ok(self.evicted()),
-            Err(error) => self.read_again(error),
+        if let Some(loss) = self.loss {
+            return Ok(self.lost(loss));
         }
+        let least_enabled_ns = self.stopwatch.as_ref().map_or(0, Stopwatch::least_enabled_ns);
+        let length = sys::read(leader, &mut self.words).or_else(|error| self.read_again(error))?;
+        Ok(if length == 0 {
+            self.lost(Loss::Evicted)
+        } else if self.words[1] < least_enabled_ns
+            // Taking a CPU offline also breaks up its groups.
+            || length < self.words.len() && self.stopwatch.is_some()
+        {
+            self.lost(Loss::CpuOffline)
+        } else {
+            Tally::new(0, self.words[1], self.words[2])
+        })
     }
 
     /// A child that is being born or is dying has, for a moment, only part of the group.
     #[cold]
-    fn read_again(&mut self, mut error: io::Error) -> io::Result<Tally> {
+    fn read_again(&mut self, mut error: io::Error) -> io::Result<usize> {
         for _ in 0..1000 {
             if error.raw_os_error() != Some(libc::ECHILD) {
                 break;
             }
             std::thread::sleep(std::time::Duration::from_micros(200));
             match sys::read(&self.files[0], &mut self.words) {
-                Ok(_) => return Ok(Tally::new(0, self.words[1], self.words[2])),
+                Ok(length) => return Ok(length),
                 Err(again) => error = again,
             }
         }
         Err(error)
     }
 
-    /// The kernel has given up on a pinned group that found no counter, and tells nothing more.
+    /// The times of a group of which the kernel has nothing more to tell.
     #[cold]
-    fn evicted(&self) -> Tally {
+    fn lost(&mut self, loss: Loss) -> Tally {
+        self.loss = Some(loss);
         let elapsed = self.opened.elapsed();
         let mut tally = Tally::new(0, self.words[1].max(elapsed.as_nanos() as u64), self.words[2]);
-        if tally.running_ns > 0 {
-            // Rises with time, so that every later interval is spoilt too.
-            tally.disturbances = elapsed.as_micros().try_into().unwrap_or(u32::MAX);
+        if tally.running_ns > 0 || loss == Loss::CpuOffline {
+            // It rises, so that every later interval is spoilt too.
+            self.reads_since_loss = self.reads_since_loss.saturating_add(1);
+            tally.disturbances = self.reads_since_loss;
         }
         tally
     }

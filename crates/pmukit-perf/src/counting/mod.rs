@@ -5,6 +5,7 @@ mod core_time;
 mod group;
 mod opening;
 mod session;
+mod stopwatch;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::io;
 
 use pmukit_core::{
-    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, Privilege, ResolvedEvent, Scope,
+    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, PerfType, Privilege,
+    ResolvedEvent, Scope, Source, Virtualization,
 };
 
 use super::batch::{self, Batch, Member, Origin, Reach};
@@ -20,6 +21,9 @@ use crate::{PerfEvent, attributes};
 
 /// Arm's `config1` bit that asks for user-space reads.
 const ARM_USER_ACCESS: u64 = 1 << 1;
+/// How often to start again for a thread that may be missed, and for a group that cannot be read.
+const RETRIES_FOR_THREADS: u32 = 3;
+const RETRIES_FOR_GROUPS: u32 = 30;
 
 pub(crate) fn open(
     backend: &PerfEvent,
@@ -34,8 +38,7 @@ pub(crate) fn open(
     // A thread that is born between listing and opening may or may not have inherited the events,
     // so the only safe answer is to start again.
     let mut places = place::places(scope, &backend.sysfs)?;
-    let mut attempts_left = 3;
-    loop {
+    for retries in 0..=RETRIES_FOR_GROUPS {
         let mut opening = Opening::new(backend, events, scope, notes.clone());
         for batch in &batches {
             opening.open_batch(batch.clone(), &places).map_err(|_| {
@@ -47,14 +50,18 @@ pub(crate) fn open(
             && let Ok(now) = place::places(scope, &backend.sysfs)
             && now.iter().any(|thread| places.binary_search(thread).is_err())
         {
-            if attempts_left > 0 {
-                (places, attempts_left) = (now, attempts_left - 1);
+            places = now;
+            if retries < RETRIES_FOR_THREADS {
                 continue;
             }
             opening.notes.push("threads kept starting while the counters were opened, and some of those may be missed".into());
         }
-        return Ok(opening.finish());
+        if !opening.was_overtaken() {
+            return Ok(opening.finish());
+        }
     }
+    Err(Failure::new(Cause::Busy, "the target creates children faster than a group can be opened")
+        .with_remedy("count fewer events, or leave children out, as with `-i`"))
 }
 
 /// Splits a batch that may be split until the kernel runs each piece.
@@ -128,9 +135,11 @@ struct Opening<'a> {
     host: OnceCell<Host>,
     opened: Vec<Opened<'a>>,
     clocks: Vec<Clock>,
-    clock_positions: HashMap<(Place, &'a CpuSet), usize>,
+    clock_positions: HashMap<(Place, Option<&'a CpuSet>), usize>,
     outcomes: HashMap<Origin, Result<Privilege, Failure>>,
     notes: Vec<String>,
+    /// The kernel refused a group for the target that it takes for this thread.
+    refused_sound_group: bool,
 }
 
 impl<'a> Opening<'a> {
@@ -150,7 +159,23 @@ impl<'a> Opening<'a> {
             clock_positions: HashMap::new(),
             outcomes: HashMap::new(),
             notes,
+            refused_sound_group: false,
         }
+    }
+
+    /// Whether the target may create a child, who inherits, while its events are being opened.
+    fn may_fork(&self) -> bool {
+        matches!(
+            self.scope,
+            Scope::Processes(_, Children::Included) | Scope::Threads(_, Children::Included)
+        )
+    }
+
+    /// Whether it did so in the middle of a group. The kernel then refuses the group's reads or, if
+    /// the two tasks have swapped their contexts, its remaining members.
+    fn was_overtaken(&mut self) -> bool {
+        self.refused_sound_group
+            || self.may_fork() && self.opened.iter_mut().any(|opened| opened.group.is_torn())
     }
 
     fn empty_group(&self, place: Place) -> KernelGroup {
@@ -162,8 +187,23 @@ impl<'a> Opening<'a> {
         mut batch: Batch<'a>,
         places: &[Place],
     ) -> Result<(), OutOfDescriptors> {
+        if batch.mixes_top_down_filters() {
+            let message =
+                "top-down events share one counter, so a group's must count at the same privilege";
+            self.refuse(
+                &batch,
+                Failure::new(Cause::Conflict, message)
+                    .with_remedy("put the modifiers on the group"),
+            );
+            return Ok(());
+        }
+        let only_this_thread = *self.scope == Scope::ThisThread(Children::Excluded);
+        // A read on the one thread that is counted always shows an eviction.
+        let may_be_evicted_unseen = !only_this_thread
+            && batch.members.iter().any(|member| member.hardware)
+            && batch.members.iter().any(|member| member.attributes.pinned() != 0);
         let user_reads = self.backend.user_reads
-            && *self.scope == Scope::ThisThread(Children::Excluded)
+            && only_this_thread
             && batch.reach == Reach::Everywhere
             && !batch.top_down
             && batch.members.iter().all(|member| member.hardware);
@@ -177,8 +217,8 @@ impl<'a> Opening<'a> {
         let first = self.opened.len();
         for place in places_of(batch.reach, places) {
             self.open_at(&mut batch, place)?;
-            if let (Reach::Cores(cpus), None) = (batch.reach, place.cpu) {
-                self.open_clock(place, cpus)?;
+            if place.cpu.is_none() && (batch.reach.cores().is_some() || may_be_evicted_unseen) {
+                self.open_clock(&batch, place)?;
             }
         }
         if user_reads {
@@ -210,6 +250,8 @@ impl<'a> Opening<'a> {
                 let mut alone = fresh(self);
                 joined = alone.group.join(open, member);
                 if joined.is_ok() && batch.rule == GroupRule::Strict {
+                    self.refused_sound_group |=
+                        self.may_fork() && trial::open_together(open, &batch.members);
                     self.refuse_group(batch);
                     return Ok(());
                 } else if joined.is_ok() {
@@ -248,6 +290,11 @@ impl<'a> Opening<'a> {
             format!("the kernel cannot put the group {{{names}}} on the PMU at once"),
         )
         .with_remedy("split it, or add `:W` to let it be split");
+        self.refuse(batch, failure);
+    }
+
+    /// Refuses the members that have no failure of their own.
+    fn refuse(&mut self, batch: &Batch<'_>, failure: Failure) {
         for origin in batch.members.iter().filter_map(|member| member.origin) {
             if !matches!(self.outcomes.get(&origin), Some(Err(_))) {
                 self.outcomes.insert(origin, Err(failure.clone()));
@@ -255,8 +302,8 @@ impl<'a> Opening<'a> {
         }
     }
 
-    fn open_clock(&mut self, place: Place, cpus: &'a CpuSet) -> Result<(), OutOfDescriptors> {
-        let key = (place, cpus);
+    fn open_clock(&mut self, batch: &Batch<'a>, place: Place) -> Result<(), OutOfDescriptors> {
+        let key = (place, batch.reach.cores());
         if self.clock_positions.contains_key(&key) {
             return Ok(());
         }
@@ -270,13 +317,23 @@ impl<'a> Opening<'a> {
             may_blur: false,
         };
         let mut per_cpu = Vec::new();
-        for cpu in cpus.iter() {
-            let mut group = self.empty_group(place.on(cpu));
+        let on_each = |cpus: &CpuSet| cpus.iter().map(|cpu| place.on(cpu)).collect();
+        for place in batch.reach.cores().map_or_else(|| vec![place], on_each) {
+            let mut group = self.empty_group(place);
             match group.join(self.backend.open, &mut member) {
                 Ok(()) => per_cpu.push(group),
                 Err(error) if is_out_of_descriptors(&error) => return Err(OutOfDescriptors),
-                // The CPU is offline, or what stops this clock has stopped the events too.
-                Err(_) => {}
+                // The CPU is offline, or the thread has exited.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH)) => {}
+                // Without the clock, a part of the count would pass for the whole.
+                Err(error) => {
+                    let message = format!("cannot open the event that times it: {error}");
+                    self.refuse(
+                        batch,
+                        Failure::new(Cause::System, message).with_errno(error.raw_os_error()),
+                    );
+                    return Ok(());
+                }
             }
         }
         self.clock_positions.insert(key, self.clocks.len());
@@ -289,6 +346,15 @@ impl<'a> Opening<'a> {
         let event = &self.events[index];
         if let Some(failure) = &event.unavailable {
             return Admission::Refused(failure.clone());
+        }
+        if event.virtualization == Virtualization::GuestOnly
+            && event.sources.iter().any(is_kernels_own)
+        {
+            let failure = Failure::new(
+                Cause::Unsupported,
+                "the kernel would ignore `G` on its own event, and count the host",
+            );
+            return Admission::Refused(failure.with_remedy("leave `G` out"));
         }
         let (mut counting, mut lacking) = (None, None);
         for (position, source) in event.sources.iter().enumerate() {
@@ -346,20 +412,19 @@ impl<'a> Opening<'a> {
         let mut core_time = CoreTime { clocks: self.clocks, ..CoreTime::default() };
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
         for Opened { mut group, origins, reach } in self.opened {
-            let place = group.place;
+            let (place, pinned) = (group.place, group.pinned);
+            let clock = self.clock_positions.get(&(place, reach.cores()));
             for (slot, origin) in group.parts.iter_mut().zip(origins) {
                 let Some(origin) = origin else { continue };
                 if matches!(admissions[origin.event], Admission::Refused(_)) {
                     continue;
                 }
-                if let Reach::Cores(cpus) = reach
-                    && let Some(&clock) = self.clock_positions.get(&(place, cpus))
-                {
-                    core_time
-                        .shares
-                        .entry((place, origin.event))
-                        .or_default()
-                        .push((parts.len(), clock));
+                match clock.map(|&clock| (parts.len(), clock)) {
+                    Some(timed) if pinned => core_time.pinned.push(timed),
+                    Some(timed) if reach.cores().is_some() => {
+                        core_time.shares.entry((place, origin.event)).or_default().push(timed);
+                    }
+                    _ => {}
                 }
                 *slot = Some(parts.len());
                 parts.push(Part::new(origin.event, origin.source, place.cpu));
@@ -378,6 +443,10 @@ impl<'a> Opening<'a> {
             self.notes,
         )
     }
+}
+
+fn is_kernels_own(source: &Source) -> bool {
+    source.perf.is_some_and(|it| [PerfType::SOFTWARE, PerfType::TRACEPOINT].contains(&it.kind))
 }
 
 fn levels_counted(member: &Member) -> Privilege {

@@ -8,7 +8,7 @@ use pmukit_core::{
 };
 
 use super::core_time::CoreTime;
-use super::group::KernelGroup;
+use super::group::{KernelGroup, Loss};
 use crate::host::watchdog_is_on;
 use crate::sampling::Overflows;
 use crate::sys::Opener;
@@ -168,6 +168,15 @@ impl Session for PerfSession {
     }
 
     fn explain(&self, event: usize) -> Option<Failure> {
+        let holds_it = |group: &&KernelGroup| {
+            group.parts.iter().flatten().any(|&part| self.parts[part].event == event)
+        };
+        let mut groups = self.groups.iter().filter(holds_it);
+        if let Some(ended) = groups.clone().find(|group| group.loss == Some(Loss::CpuOffline)) {
+            return Some(diagnosis::went_offline(ended.place.cpu?));
+        } else if groups.any(|group| group.pinned) {
+            return Some(diagnosis::evicted());
+        }
         let group = self.events.get(event)?.group.filter(|group| group.rule == GroupRule::Strict);
         let members = group.map(|group| {
             let members = self.events.iter().filter(|other| other.group == Some(group));

@@ -1,12 +1,16 @@
 //! Hybrid machines and fussy PMUs, played by the real kernel's software events.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Write};
+use std::process::{Child, Command};
+use std::time::Duration;
 
 use perf_event_open_sys::bindings as abi;
 use pmukit_core::{
     Admission, Backend, Cause, Children, CpuNumber, CpuSet, Group, GroupRule, PerfEncoding,
-    PerfType, Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Status, Tally,
+    PerfType, Privilege, Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Status, Tally,
+    ThreadId, Virtualization,
 };
 
 use super::batch;
@@ -161,4 +165,144 @@ fn top_down_metrics_are_led_by_slots_and_kept_from_user_reads() {
     std::fs::write(cpu.join("events/slots"), "event=0x00,umask=0x4").unwrap();
     assert_eq!(arrange(&[0x8000, 0xc0, 0x400]), [(true, vec![0x400, 0x8000]), (false, vec![0xc0])]);
     assert_eq!(arrange(&[0x8100, 0x8200]), [(true, vec![0x400, 0x8100, 0x8200])]);
+
+    let mut events =
+        [0x400, 0x8000].map(|config| ResolvedEvent::new("e", vec![core_source(4, config, None)]));
+    events[1].set_privilege(Privilege::USER);
+    let mixed = |events: &[ResolvedEvent]| -> Vec<bool> {
+        let batches = batch::batches(events, &Sysfs::at(root.path()));
+        batches.iter().map(batch::Batch::mixes_top_down_filters).collect()
+    };
+    assert_eq!(mixed(&events), [false, false]);
+    events
+        .iter_mut()
+        .for_each(|event| event.group = Some(Group { id: 0, rule: GroupRule::Strict }));
+    assert_eq!(mixed(&events), [true]);
+}
+
+fn refusal(session: &dyn Session) -> Option<Cause> {
+    match &session.admissions()[0] {
+        Admission::Refused(failure) => Some(failure.cause()),
+        Admission::Counting(_) => None,
+    }
+}
+
+fn on_first_two_cpus() -> ResolvedEvent {
+    let source = |cpu| core_source(FIRST_CORE_TYPE + cpu, 0, Some(only(cpu)));
+    ResolvedEvent::new("on both", vec![source(0), source(1)])
+}
+
+#[test]
+fn an_ordinary_user_counts_user_code_on_every_core_type() {
+    /// The rules of paranoid level 2.
+    fn paranoid(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        if attributes.exclude_kernel() == 0 || place.thread.is_none() {
+            return Err(io::Error::from_raw_os_error(libc::EACCES));
+        }
+        hybrid_kernel(attributes, place, leader)
+    }
+    let Some(backend) = backend(paranoid) else { return };
+    if !crate::allowed_cpus().unwrap().contains(CpuNumber(1)) {
+        return skipped("CPU 1 is not available");
+    }
+    let scope = Scope::ThisThread(Children::Included);
+    let mut session = backend.open(&[on_first_two_cpus()], &scope).unwrap();
+    assert_eq!(session.admissions(), [Admission::Counting(Privilege::USER)]);
+    assert_eq!((session.parts().len(), session.notes()), (2, &[][..]));
+    session.start().unwrap();
+    work_for_10_ms();
+    session.stop().unwrap();
+    let reading = total(&mut *session, 0);
+    assert!(reading.status() == Status::Measured && reading.raw() > 9_000_000, "{reading}");
+}
+
+#[test]
+fn a_hybrid_event_is_refused_if_its_time_on_each_core_type_is_unknown() {
+    fn no_clocks(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        if attributes.type_ == PerfType::SOFTWARE.0 {
+            return Err(io::Error::from_raw_os_error(libc::ENOMEM));
+        }
+        hybrid_kernel(attributes, place, leader)
+    }
+    let Some(backend) = backend(no_clocks) else { return };
+    let session = backend.open(&[on_first_two_cpus()], &THIS_THREAD).unwrap();
+    assert_eq!(refusal(&*session), Some(Cause::System));
+}
+
+thread_local! {
+    static HARDWARE_EVENT: RefCell<Option<File>> = const { RefCell::new(None) };
+    static CHILD: RefCell<Option<Child>> = const { RefCell::new(None) };
+}
+
+/// Keeps a copy of the hardware event, through which a test stops it as the kernel would.
+fn fickle_kernel(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+    if attributes.type_ != PerfType::RAW.0 {
+        return sys::open(attributes, place, leader);
+    }
+    let event = sys::open(&as_task_clock(attributes), place, leader)?;
+    HARDWARE_EVENT.set(Some(event.try_clone()?));
+    Ok(event)
+}
+
+/// The reading before the kernel silently ends the event, and after the same work again.
+fn ended_midway(pinned: bool, scope: &Scope, work: fn()) -> Option<([Reading; 2], Cause)> {
+    let mut event = ResolvedEvent::new("e", vec![core_source(PerfType::RAW.0, 1, None)]);
+    event.options.pinned = pinned;
+    let mut session = backend(fickle_kernel)?.open(&[event], scope).unwrap();
+    if refusal(&*session).is_some() {
+        skipped("this user may not count that scope");
+        return None;
+    }
+    session.start().unwrap();
+    work();
+    let before = total(&mut *session, 0);
+    sys::switch(&HARDWARE_EVENT.take().unwrap(), false).unwrap();
+    work();
+    session.stop().unwrap();
+    Some(([before, total(&mut *session, 0)], session.explain(0).unwrap().cause()))
+}
+
+#[test]
+fn a_pinned_event_that_lost_its_counter_unseen_is_not_measured() {
+    let scope = Scope::ThisThread(Children::Included);
+    let Some((readings, _)) = ended_midway(true, &scope, work_for_10_ms) else { return };
+    assert_eq!(readings.map(|it| it.status()), [Status::Measured, Status::Estimated]);
+}
+
+#[test]
+fn a_cpu_whose_events_have_ended_is_disturbed() {
+    let wait = || std::thread::sleep(Duration::from_millis(150));
+    let Some((readings, cause)) = ended_midway(false, &Scope::Cpus(only(0)), wait) else { return };
+    assert_eq!(readings.map(|it| it.status()), [Status::Measured, Status::Disturbed]);
+    assert_eq!(cause, Cause::CpuOffline);
+}
+
+#[test]
+fn a_child_born_between_a_groups_members_does_not_spoil_its_reads() {
+    fn forking(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        if leader.is_some() && CHILD.with_borrow(Option::is_none) {
+            CHILD.set(Some(Command::new("sleep").arg("10").spawn()?));
+        }
+        sys::open(&as_task_clock(attributes), place, leader)
+    }
+    let Some(backend) = backend(forking) else { return };
+    let this_thread = ThreadId(rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs());
+    let scope = Scope::Threads(vec![this_thread], Children::Included);
+    let mut session = backend.open(&grouped_pair(GroupRule::Strict), &scope).unwrap();
+    session.start().unwrap();
+    let read = session.read(&mut [Tally::default(); 2]);
+    let mut child = CHILD.take().unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    read.unwrap();
+}
+
+#[test]
+fn the_kernels_own_events_cannot_count_only_guests() {
+    let Some(backend) = backend(sys::open) else { return };
+    let mut source = Source::new("software".into(), SourceKind::Software);
+    source.perf =
+        Some(PerfEncoding::new(PerfType::SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS.into()));
+    let mut event = ResolvedEvent::new("page-faults:G", vec![source]);
+    event.virtualization = Virtualization::GuestOnly;
+    assert_eq!(refusal(&*backend.open(&[event], &THIS_THREAD).unwrap()), Some(Cause::Unsupported));
 }

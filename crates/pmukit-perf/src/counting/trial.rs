@@ -40,6 +40,11 @@ pub(super) fn opens_alone(open: OpenCall, mut member: Member) -> bool {
     KernelGroup::new(Place::THIS_THREAD, false).join(open, &mut member).is_ok()
 }
 
+pub(super) fn open_together(open: OpenCall, members: &[Member]) -> bool {
+    let mut group = KernelGroup::new(Place::THIS_THREAD, false);
+    members.iter().copied().all(|mut member| group.join(open, &mut member).is_ok())
+}
+
 /// Members that do not open at all are left for the real open to refuse.
 fn runs(open: OpenCall, members: &[Member]) -> bool {
     let mut group = KernelGroup::new(Place::THIS_THREAD, false);
