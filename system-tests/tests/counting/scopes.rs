@@ -76,6 +76,18 @@ fn a_command_counts_from_its_exec_with_or_without_children() {
 }
 
 #[test]
+fn a_commands_set_can_be_changed_after_its_exec() {
+    need!("page-faults");
+    let mut command = workload();
+    command.args(["ready", "touch", "3000"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let (mut counters, mut child) = Counters::command(command, FAULTS).unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    counters.stop().unwrap();
+    counters.add("major-faults:u").unwrap();
+    assert_near(measured(&mut counters, || finish(child)), 3000, 100);
+}
+
+#[test]
 fn stat_follows_a_running_process_or_thread_to_its_end() {
     need!("page-faults");
     for flag in ["-p", "-t"] {

@@ -140,6 +140,11 @@ impl Builder {
             held.pin(cpus).map_err(|error| own_failure("pin", error))?;
         }
         counters.start()?;
+        // A set that is opened again must not wait for an exec that has passed.
+        if let Scope::Command(process, children) = counters.home {
+            counters.home = Scope::Processes(vec![process], children);
+            counters.set.scope = counters.home.clone();
+        }
         Ok((counters, held.release().map_err(Error::Spawn)?))
     }
 
