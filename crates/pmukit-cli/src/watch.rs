@@ -133,7 +133,10 @@ mod system {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use rustix::io::Errno;
     use rustix::process::{Pid, Signal, kill_process, test_kill_process};
-    use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    use signal_hook::consts::{
+        SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPROF, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGVTALRM,
+        SIGXCPU, SIGXFSZ,
+    };
     use signal_hook::iterator::backend::SignalDelivery;
     use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -142,12 +145,17 @@ mod system {
     /// The `si_code` of a signal from the terminal, which the whole foreground group gets.
     const FROM_KERNEL: i32 = if cfg!(target_os = "linux") { 0x80 } else { 0x1_0006 };
 
+    /// These too would end the program with no results, and with registers still programmed.
+    const OTHER_FATAL: [i32; 8] =
+        [SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGXFSZ];
+
     pub(super) struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
 
     impl Signals {
         pub(super) fn new() -> io::Result<Self> {
-            let hangup = (!under_nohup()).then_some(SIGHUP);
-            let caught = [SIGCHLD, SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup);
+            let ignored = ignored_signals();
+            let fatal = OTHER_FATAL.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
+            let caught = [SIGCHLD, SIGINT, SIGTERM, SIGQUIT].into_iter().chain(fatal);
             let (reader, writer) = UnixStream::pair()?;
             SignalDelivery::with_pipe(reader, writer, WithRawSiginfo, caught).map(Self)
         }
@@ -168,7 +176,7 @@ mod system {
             for info in self.0.pending().filter(|info| info.si_signo != SIGCHLD) {
                 stop = true;
                 if let Some((child, signal)) = child.zip(Signal::from_named_raw(info.si_signo))
-                    && (info.si_code != FROM_KERNEL || info.si_signo == SIGHUP)
+                    && (info.si_code != FROM_KERNEL || ![SIGINT, SIGQUIT].contains(&info.si_signo))
                 {
                     let _ = kill_process(Pid::from_child(child), signal);
                 }
@@ -177,13 +185,13 @@ mod system {
         }
     }
 
-    /// Catching an ignored signal would undo the protection, for the command too.
-    fn under_nohup() -> bool {
+    /// A bit for each. Catching one would undo the protection of `nohup`, for the command too.
+    fn ignored_signals() -> u64 {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let ignored = status
             .lines()
             .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        ignored.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 == 1)
+        ignored.unwrap_or(0)
     }
 
     pub(super) fn terminate(child: &mut Child) {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, Once, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Once, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -95,6 +95,17 @@ impl MsrSession {
         let keeper = (options.has_thread && !parts.is_empty()).then(keep).transpose()?;
         Ok(Self { run, opener, admissions, parts, notes, turn, keeper })
     }
+
+    /// A forked child would write its parent's registers, perhaps after the journal has gone.
+    fn own_run(&self) -> Result<MutexGuard<'_, Run>, Failure> {
+        if self.opener != std::process::id() {
+            let message = "these counters belong to the process that forked this one";
+            return Err(
+                Failure::new(Cause::Invalid, message).with_remedy("open new ones after a fork")
+            );
+        }
+        Ok(locked(&self.run))
+    }
 }
 
 impl Session for MsrSession {
@@ -111,18 +122,18 @@ impl Session for MsrSession {
     }
 
     fn start(&mut self) -> Result<(), Failure> {
-        locked(&self.run).start()
+        self.own_run()?.start()
     }
 
     fn stop(&mut self) -> Result<(), Failure> {
-        locked(&self.run).stop()
+        self.own_run()?.stop()
     }
 
     fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
         if tallies.len() != self.parts.len() {
             return Err(Failure::new(Cause::Invalid, "there must be one tally for each part"));
         }
-        let mut run = locked(&self.run);
+        let mut run = self.own_run()?;
         run.poll()?;
         tallies.iter_mut().zip(run.tallies()).for_each(|(tally, (_, total))| *tally = total);
         if self.keeper.is_none() && run.rotates() {
@@ -132,7 +143,7 @@ impl Session for MsrSession {
     }
 
     fn explain(&self, event: usize) -> Option<Failure> {
-        let run = locked(&self.run);
+        let run = self.own_run().ok()?;
         let parts = || run.tallies().filter(|(part, _)| part.event == event);
         if let Some((part, _)) = parts().find(|(_, tally)| tally.disturbances > 0) {
             let message = format!(

@@ -55,7 +55,10 @@ fn intervals_add_up_to_the_total() {
 fn an_interrupt_still_prints_the_results() {
     need!("page-faults");
     // The terminal signals the whole group, and `kill` only pmukit.
-    for send in [kill_process_group, kill_process] {
+    let (group, one): (fn(_, _) -> _, fn(_, _) -> _) = (kill_process_group, kill_process);
+    for (send, signal) in
+        [(group, Signal::INT), (one, Signal::INT), (one, Signal::USR1), (one, Signal::ALARM)]
+    {
         let mut command = stat("--json -e page-faults", "touch 1000 ready");
         let mut child = command
             .process_group(0)
@@ -66,9 +69,9 @@ fn an_interrupt_still_prints_the_results() {
             .unwrap();
         let _kept_open = child.stdin.take();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-        send(Pid::from_child(&child), Signal::INT).unwrap();
+        send(Pid::from_child(&child), signal).unwrap();
         let output = child.wait_with_output().unwrap();
-        assert_eq!(output.status.code(), Some(128 + 2));
+        assert_eq!(output.status.code(), Some(128 + signal.as_raw()));
         assert_near(first_value(&object(&output)), 1100, 100);
     }
 }
