@@ -258,6 +258,42 @@ fn only_work_between_start_and_stop_counts() {
     }
 }
 
+/// The driver refuses a write while running, overwrites a CPU's at its start, and adds a process's
+/// unfinished time slice on top of one. The stand-in aborts on any.
+#[test]
+fn reset_and_write_hold_in_every_state_and_mode() {
+    type Step = fn(&mut pmukit::Counters) -> Result<(), pmukit::Error>;
+
+    let own = ProcessId(std::process::id());
+    let cpus = Scope::Cpus("1".parse().unwrap());
+    for (scope, worker) in [(only(own), own), (only(CHILD), CHILD), (cpus, CHILD)] {
+        let rig = Rig::new(Model::Core2);
+        rig.system.fork(Some(own), CHILD);
+        let target = pmukit::Target::named("core2").unwrap();
+        let backend = rig.system.backend(target.cores().iter().map(|core| &core.pmu));
+        let builder = pmukit::Counters::builder().target(target).custom_backend(backend);
+        let mut counters = builder.scope(scope.clone()).open("instructions").unwrap();
+        // Each step is followed by 10 instructions.
+        let steps: [(Step, u64); 9] = [
+            (|it| it.write(&[500]), 500),
+            (|it| it.start(), 510),
+            (|it| it.write(&[1 << 50]), (1 << 50) + 10),
+            (|it| it.reset(), 10),
+            (|it| it.stop().map(drop), 10),
+            (|it| it.write(&[70]), 70),
+            (|it| it.start(), 80),
+            (|it| it.stop().and_then(|_| it.reset()), 0),
+            (|it| it.start(), 10),
+        ];
+        for (position, (step, expected)) in steps.into_iter().enumerate() {
+            step(&mut counters).unwrap();
+            rig.system.run(worker, &instructions(10));
+            let value = counters.read().unwrap().get(0).unwrap().value();
+            assert_eq!(value, Some(expected), "step {position} of {scope:?}");
+        }
+    }
+}
+
 #[test]
 fn a_command_is_counted_with_or_without_its_children_after_it_exits() {
     for (children, expected) in [(Children::Included, 110), (Children::Excluded, 100)] {
@@ -273,6 +309,10 @@ fn a_command_is_counted_with_or_without_its_children_after_it_exits() {
         rig.system.exit(CHILD);
         session.stop().unwrap();
         assert_eq!(counts(&mut *session), [expected]);
+        assert_eq!(
+            session.notes().iter().any(|note| note.contains("threads that start later")),
+            children == Children::Excluded
+        );
         assert_eq!(session.start().unwrap_err().cause(), Cause::TargetGone);
     }
 }

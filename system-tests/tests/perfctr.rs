@@ -49,7 +49,7 @@ fn counts(session: &mut dyn Session) -> Vec<u64> {
 
 fn every(period: u64) -> Option<Overflow> {
     let delivery = Delivery::Buffer { call_chains: false };
-    Some(Overflow { period: NonZeroU64::new(period).unwrap(), delivery })
+    Some(Overflow::new(NonZeroU64::new(period).unwrap(), delivery))
 }
 
 /// How many samples each of the first three events has had since the last call.
@@ -349,7 +349,7 @@ fn a_callback_runs_once_for_each_overflow() {
     static TICKS: Tick = Tick(AtomicU64::new(0));
     let rig = StandIn::new(Processor::PentiumIii);
     let mut session = started(&rig, "instructions", &OWN);
-    let overflow = every(1000).map(|it| Overflow { delivery: Delivery::Signal(&TICKS), ..it });
+    let overflow = every(1000).map(|it| Overflow::new(it.period, Delivery::Signal(&TICKS)));
     session.set_overflow(0, overflow).unwrap();
     rig.run_instructions(7500);
 
@@ -439,8 +439,16 @@ fn scopes_that_cannot_be_counted_are_errors() {
     ] {
         assert_eq!(try_open(&rig, "cycles", &scope).unwrap_err().cause(), cause, "{scope:?}");
     }
+    let command = Scope::Command(ProcessId(rig.spawn().0), Children::Included);
+    assert!(try_open(&rig, "cycles", &command).unwrap_err().remedy().unwrap().contains("`-i`"));
     drop(held);
     assert!(rig.is_clean());
+}
+
+#[test]
+fn a_filter_for_guests_is_refused_even_on_the_time_stamp_counter() {
+    let session = try_open(&StandIn::new(Processor::Core2), "tsc:G", &OWN).unwrap();
+    assert_eq!((refusals(&*session).len(), session.parts()), (1, &[][..]));
 }
 
 #[test]

@@ -163,9 +163,10 @@ impl Targets {
     fn new(scope: &Scope, cpu_count: u32) -> Result<Self, Failure> {
         match scope {
             Scope::Processes(ids, children) if !ids.is_empty() => Self::processes(ids, *children),
-            Scope::Command(id, children) => {
-                Self::processes(&[*id], *children).map(|it| Self { notes: Vec::new(), ..it })
-            }
+            // A held command has no children yet.
+            Scope::Command(id, Children::Included) => Self::processes(&[*id], Children::Included)
+                .map(|it| Self { notes: Vec::new(), ..it }),
+            Scope::Command(id, children) => Self::processes(&[*id], *children),
             Scope::Cpus(cpus) if !cpus.is_empty() => {
                 if let Some(cpu) = cpus.iter().find(|cpu| cpu.0 >= cpu_count) {
                     return Err(Failure::new(Cause::CpuOffline, format!("there is no CPU {cpu}")));

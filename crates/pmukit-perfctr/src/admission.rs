@@ -2,7 +2,7 @@
 
 use pmukit_core::{
     Admission, Cause, Failure, FreeRunning, GroupRule, Part, PerfOptions, Privilege, Request,
-    ResolvedEvent,
+    ResolvedEvent, Virtualization,
 };
 
 use crate::plan::Planner;
@@ -69,8 +69,8 @@ impl Admitted {
         planner: &Planner,
     ) -> Result<Privilege, Failure> {
         let unsupported = |what: &str| Failure::new(Cause::Unsupported, format!("perfctr {what}"));
-        if event.options != PerfOptions::default() {
-            return Err(unsupported("lacks perf's modifiers p, P, I, D, e, S and percore"));
+        if event.options != PerfOptions::default() || event.virtualization != Virtualization::Both {
+            return Err(unsupported("lacks perf's modifiers p, P, I, D, e, S, G, H and percore"));
         }
         let mut sources = event.sources.iter().enumerate();
         let found = sources

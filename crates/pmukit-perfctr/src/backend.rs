@@ -73,7 +73,7 @@ impl Perfctr {
                     Cause::Unsupported,
                     "perfctr does not follow new threads or children",
                 )
-                .with_remedy("leave children out, or use the perf back end"));
+                .with_remedy("leave children out, as with `-i`, or use the perf back end"));
             }
         };
         threads.sort();
