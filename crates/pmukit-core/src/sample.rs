@@ -6,11 +6,19 @@ use crate::{ProcessId, ThreadId};
 
 /// When an event interrupts, and where its samples go.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Overflow {
     /// The number of events between interrupts.
     pub period: NonZeroU64,
     /// Where the samples go.
     pub delivery: Delivery,
+}
+
+impl Overflow {
+    /// An interrupt after every `period` events.
+    pub const fn new(period: NonZeroU64, delivery: Delivery) -> Self {
+        Self { period, delivery }
+    }
 }
 
 /// Where samples go.
@@ -40,6 +48,7 @@ pub unsafe trait SignalSafe: Sync + core::fmt::Debug {
 
 /// Where a thread was when an event overflowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Sample<'a> {
     /// The event's position in the list that was opened.
     pub event: usize,
@@ -55,13 +64,40 @@ pub struct Sample<'a> {
     pub call_chain: &'a [u64],
 }
 
+impl Sample<'_> {
+    /// A sample without callers.
+    pub const fn new(
+        event: usize,
+        address: u64,
+        (process, thread): (ProcessId, ThreadId),
+        time_ns: u64,
+    ) -> Self {
+        Self { event, address, process, thread, time_ns, call_chain: &[] }
+    }
+
+    /// The same with these callers, innermost first.
+    #[must_use]
+    pub const fn with_call_chain<'chain>(self, call_chain: &'chain [u64]) -> Sample<'chain> {
+        let Self { event, address, process, thread, time_ns, call_chain: _ } = self;
+        Sample { event, address, process, thread, time_ns, call_chain }
+    }
+}
+
 /// The samples that a drain could not deliver.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SampleLoss {
     /// Samples dropped because the buffer was full.
     pub lost: u64,
     /// How often the kernel paused sampling because it interrupted too often.
     pub throttled: u64,
+}
+
+impl SampleLoss {
+    /// So many samples dropped, and so many pauses.
+    pub const fn new(lost: u64, throttled: u64) -> Self {
+        Self { lost, throttled }
+    }
 }
 
 impl core::ops::AddAssign for SampleLoss {

@@ -42,19 +42,11 @@ impl Listener {
         if signal.code != self.driver.overflow_code() {
             return;
         }
-        let (process, thread) = self.owner;
         let time_ns = self.driver.kernel().now().as_nanos() as u64;
         for Subscriber { event, sink, .. } in
             self.subscribers.iter().filter(|it| signal.slots >> it.slot & 1 == 1)
         {
-            let sample = Sample {
-                event: *event,
-                address: signal.address,
-                process,
-                thread,
-                time_ns,
-                call_chain: &[],
-            };
+            let sample = Sample::new(*event, signal.address, self.owner, time_ns);
             match sink {
                 Sink::Callback(callback) => callback.on_overflow(&sample),
                 Sink::Buffer(ring) => ring.push(&sample),
@@ -100,7 +92,7 @@ impl Ring {
     /// Hands over the samples that are there now, and none that `each` itself causes.
     pub(crate) fn drain(
         &self,
-        (process, thread): (ProcessId, ThreadId),
+        owner: (ProcessId, ThreadId),
         each: &mut dyn FnMut(&Sample<'_>),
     ) -> SampleLoss {
         let (mut taken, written) =
@@ -112,15 +104,8 @@ impl Ring {
             taken = taken.wrapping_add(1);
             self.taken.store(taken, Ordering::Release);
             let (address, time_ns) = (address_high << 32 | address_low, time_high << 32 | time_low);
-            each(&Sample {
-                event: event as usize,
-                address,
-                process,
-                thread,
-                time_ns,
-                call_chain: &[],
-            });
+            each(&Sample::new(event as usize, address, owner, time_ns));
         }
-        SampleLoss { lost: self.lost.swap(0, Ordering::Relaxed) as u64, throttled: 0 }
+        SampleLoss::new(self.lost.swap(0, Ordering::Relaxed) as u64, 0)
     }
 }

@@ -11,7 +11,7 @@
 //! let (process, thread) = (ProcessId(7), ThreadId(7));
 //! let mut collector = Collector::new([("cycles", "count")]);
 //! collector.map(process, &Mapping::new(0x1000..0x2000, 0, "[jit]"));
-//! let sample = Sample { event: 0, address: 0x1040, process, thread, time_ns: 0, call_chain: &[] };
+//! let sample = Sample::new(0, 0x1040, (process, thread), 0);
 //! collector.sample(&sample, 100_000, 0);
 //!
 //! let mut file = Vec::new();

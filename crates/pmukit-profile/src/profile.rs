@@ -93,10 +93,7 @@ impl Profile {
     /// The samples that never reached the profile, over all events.
     pub fn loss(&self) -> SampleLoss {
         let number = |label| self.comments(label).find_map(|text| text.parse().ok()).unwrap_or(0);
-        SampleLoss {
-            lost: number(pprof::LOST_COMMENT),
-            throttled: number(pprof::THROTTLED_COMMENT),
-        }
+        SampleLoss::new(number(pprof::LOST_COMMENT), number(pprof::THROTTLED_COMMENT))
     }
 
     /// What the reader should know, such as which files gave no symbols and why.

@@ -16,12 +16,13 @@ fn folder_with_profile() -> TempDir {
     collector.name_thread(process, thread, MARKUP);
     collector.map(process, &Mapping::new(0x1000..0x2000, 0, "[app]"));
     collector.map(process, &Mapping::new(0x2000..0x3000, 0, "[lib]"));
-    let in_app = Sample { event: 0, address: 0x1010, process, thread, time_ns: 0, call_chain: &[] };
-    let in_lib = Sample { address: 0x2020, call_chain: &[0x1011], ..in_app };
-    for sample in [in_app, in_app, in_app, in_lib, Sample { event: 1, ..in_lib }] {
+    let in_app = Sample::new(0, 0x1010, (process, thread), 0);
+    let in_lib =
+        |event| Sample::new(event, 0x2020, (process, thread), 0).with_call_chain(&[0x1011]);
+    for sample in [in_app, in_app, in_app, in_lib(0), in_lib(1)] {
         collector.sample(&sample, 1000, 0);
     }
-    collector.add_loss(SampleLoss { lost: 5, throttled: 2 });
+    collector.add_loss(SampleLoss::new(5, 2));
     let folder = tempfile::tempdir().unwrap();
     let destination = Destination::new(folder.path().join("pmukit.pb.gz")).unwrap();
     destination.save(&collector.finish()).unwrap();

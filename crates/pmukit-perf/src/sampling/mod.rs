@@ -5,6 +5,7 @@
 //! [`Session::set_overflow`](pmukit_core::Session::set_overflow) instead. [`Record::parse`] and
 //! [`Ring`] work on any memory, on every system.
 
+mod histogram;
 #[cfg(perf_event)]
 mod opening;
 #[cfg(perf_event)]
@@ -25,6 +26,7 @@ mod sys;
 
 use std::num::NonZeroU64;
 
+pub use histogram::Histogram;
 #[cfg(perf_event)]
 pub(crate) use overflows::Overflows;
 pub use record::{Layout, Record};

@@ -114,7 +114,7 @@ impl Overflows {
         each: &mut dyn FnMut(&Sample<'_>),
     ) -> Result<SampleLoss, Failure> {
         for (sample, call_chain) in self.left_over.drain(..) {
-            each(&Sample { call_chain: &call_chain, ..sample });
+            each(&sample.with_call_chain(&call_chain));
         }
         let mut total = self.loss_of_closed;
         for (_, twin) in &self.twins {
@@ -129,10 +129,10 @@ impl Overflows {
             .with_remedy("set the period again when they are done"));
         }
         let reported = std::mem::replace(&mut self.loss_reported, total);
-        Ok(SampleLoss {
-            lost: total.lost.saturating_sub(reported.lost),
-            throttled: total.throttled.saturating_sub(reported.throttled),
-        })
+        Ok(SampleLoss::new(
+            total.lost.saturating_sub(reported.lost),
+            total.throttled.saturating_sub(reported.throttled),
+        ))
     }
 
     fn open(
@@ -140,7 +140,7 @@ impl Overflows {
         backend: &PerfEvent,
         position: usize,
         event: &ResolvedEvent,
-        Overflow { period, delivery }: Overflow,
+        Overflow { period, delivery, .. }: Overflow,
     ) -> Result<Twin, Failure> {
         let mut event = event.clone();
         (event.options.pinned, event.options.exclusive) = (true, false);
@@ -193,8 +193,7 @@ impl Overflows {
         // Closing it stops it in any case.
         let _ = twin.sampler().switch(false);
         twin.drain(&mut |sample| {
-            self.left_over
-                .push((Sample { call_chain: &[], ..*sample }, sample.call_chain.to_vec()));
+            self.left_over.push((sample.with_call_chain(&[]), sample.call_chain.to_vec()));
         });
         self.loss_of_closed += twin.sampler().loss();
     }

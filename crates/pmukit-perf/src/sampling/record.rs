@@ -173,7 +173,7 @@ fn sample<'a>(
     }
     let address = if own_context.is_some() { address } else { 0 };
     let sample =
-        Sample { event: layout.event, address, process, thread, time_ns, call_chain: callers };
+        Sample::new(layout.event, address, (process, thread), time_ns).with_call_chain(callers);
     Some(Record::Sample { sample, period, kernel_frames })
 }
 
@@ -255,7 +255,7 @@ pub(super) mod tests {
         for (mode, chain, address, call_chain, kernel_frames) in table {
             let words = [&[1, 10, THREAD, 99, 500, chain.len() as u64], chain].concat();
             let (process, thread) = (ProcessId(7), ThreadId(7));
-            let sample = Sample { event: 3, address, process, thread, time_ns: 99, call_chain };
+            let sample = Sample::new(3, address, (process, thread), 99).with_call_chain(call_chain);
             assert_eq!(
                 Record::parse(&record(SAMPLE, mode, &words), |_| Some(FULL), &mut Vec::new()),
                 Some(Record::Sample { sample, period: 500, kernel_frames })

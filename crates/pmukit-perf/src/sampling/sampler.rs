@@ -85,10 +85,10 @@ impl Sampler {
     /// kernel's own total is better where there is one.
     pub(super) fn loss(&self) -> SampleLoss {
         let lost = self.counted_lost(false).unwrap_or(self.announced_lost.load(Ordering::Relaxed));
-        SampleLoss {
-            lost: lost + self.torn.load(Ordering::Relaxed),
-            throttled: self.throttled.load(Ordering::Relaxed),
-        }
+        SampleLoss::new(
+            lost + self.torn.load(Ordering::Relaxed),
+            self.throttled.load(Ordering::Relaxed),
+        )
     }
 
     /// Whether any of the trackers' records may have been lost.

@@ -13,3 +13,10 @@ pub(crate) mod instructions;
 pub(crate) use event::*;
 #[cfg(unix)]
 pub(crate) use hold::hold_before_exec;
+
+// SAFETY: `add` does arithmetic that cannot panic, and changes one atomic.
+unsafe impl pmukit_core::sample::SignalSafe for crate::sampling::Histogram {
+    fn on_overflow(&self, sample: &pmukit_core::sample::Sample<'_>) {
+        self.add(sample.address);
+    }
+}

@@ -16,14 +16,8 @@ fn collector() -> Collector {
 
 /// A sample of the process's main thread; `stack` is innermost first.
 fn sample(process: u32, stack: &[u64]) -> Sample<'_> {
-    Sample {
-        event: 0,
-        address: stack[0],
-        process: ProcessId(process),
-        thread: ThreadId(process),
-        time_ns: 0,
-        call_chain: &stack[1..],
-    }
+    Sample::new(0, stack[0], (ProcessId(process), ThreadId(process)), 0)
+        .with_call_chain(&stack[1..])
 }
 
 fn folded(profile: &Profile) -> Vec<String> {

@@ -1,6 +1,5 @@
 //! Own and inclusive sums, and folded text.
 
-use pmukit_core::sample::Sample;
 use pmukit_profile::{Amount, Collector, Grouping, Profile};
 
 use crate::elf::{Elf, LOADED_AT, load};
@@ -15,7 +14,9 @@ fn profile(functions: &[&str], samples: &[(usize, u64, &[u64])]) -> Profile {
     load(&mut collector, folder.path(), &Elf::default().functions(&functions).bytes());
     for (&(event, period, stack), within) in samples.iter().zip(1..) {
         let stack: Vec<_> = stack.iter().map(|at| LOADED_AT + at * 0x100 + within).collect();
-        collector.sample(&Sample { event, ..sample(1, &stack) }, period, 0);
+        let mut sample = sample(1, &stack);
+        sample.event = event;
+        collector.sample(&sample, period, 0);
     }
     collector.finish()
 }

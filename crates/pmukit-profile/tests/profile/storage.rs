@@ -14,7 +14,7 @@ fn profile() -> Profile {
     let mut collector = collector();
     collector.map(ProcessId(1), &Mapping::new(0x1000..0x2000, 0x500, "[a]"));
     collector.sample(&sample(1, &[0x1010, 0x1021]), 7, 0);
-    collector.add_loss(SampleLoss { lost: 3, throttled: 2 });
+    collector.add_loss(SampleLoss::new(3, 2));
     collector.warn("a caveat");
     collector.finish()
 }
@@ -39,7 +39,7 @@ fn what_is_written_is_read_back() {
     let original = profile();
     let read = Profile::read(written(&original).as_slice()).unwrap();
     assert_eq!(read, original);
-    assert_eq!(read.loss(), SampleLoss { lost: 3, throttled: 2 });
+    assert_eq!(read.loss(), SampleLoss::new(3, 2));
     assert_eq!(read.warnings().collect::<Vec<_>>(), ["a caveat"]);
     assert_eq!(folded(&read), ["[a]+0x520;[a]+0x510 1"]);
 }

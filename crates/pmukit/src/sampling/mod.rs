@@ -16,8 +16,29 @@
 //! assert_eq!(loss.lost, 0);
 //! # Ok::<(), pmukit::Error>(())
 //! ```
+//!
+//! A histogram of one function:
+//!
+//! ```
+//! # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
+//! use pmukit::sampling::Histogram;
+//!
+//! fn work() -> Vec<u8> {
+//!     vec![1; 1 << 20]
+//! }
+//! let start = work as *const () as u64;
+//! let histogram = Box::leak(Box::new(Histogram::new(start..start + 4096, 16)?));
+//!
+//! let mut counters = pmukit::Counters::this_thread("page-faults")?;
+//! counters.on_overflow("page-faults", 10, histogram)?;
+//! counters.measure(work)?;
+//! for (addresses, samples) in histogram.buckets().filter(|&(_, samples)| samples > 0) {
+//!     println!("{:#x}: {samples}", addresses.start);
+//! }
+//! println!("elsewhere: {}", histogram.outside());
+//! # Ok::<(), pmukit::Error>(())
+//! ```
 
-mod histogram;
 #[cfg(feature = "profile")]
 mod recording;
 
@@ -26,12 +47,12 @@ use std::num::NonZeroU64;
 use pmukit_core::sample::{Delivery, Overflow};
 pub use pmukit_core::sample::{Sample, SampleLoss, SignalSafe};
 use pmukit_core::{Capabilities, Cause, Failure};
+pub use pmukit_perf::sampling::Histogram;
 #[cfg(feature = "profile")]
 pub use pmukit_perf::{HeldCommand, sampling::Rate, sampling::RecordOptions};
 #[cfg(feature = "profile")]
 pub use pmukit_profile as profile;
 
-pub use self::histogram::Histogram;
 #[cfg(feature = "profile")]
 pub use self::recording::Recording;
 use crate::{Counters, Error};
@@ -84,7 +105,7 @@ impl Counters {
             Failure::new(Cause::Invalid, "a period must be at least 1")
                 .with_remedy("to end sampling, use `clear_period`")
         })?;
-        Ok(self.set_overflow(self.position(event)?, Some(Overflow { period, delivery }))?)
+        Ok(self.set_overflow(self.position(event)?, Some(Overflow::new(period, delivery)))?)
     }
 
     fn check_overflow(&self) -> Result<(), Failure> {

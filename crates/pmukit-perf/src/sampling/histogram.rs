@@ -3,36 +3,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pmukit_core::sample::{Sample, SignalSafe};
 use pmukit_core::{Cause, Failure};
-
-use crate::Error;
 
 const MOST_BUCKETS: u64 = 1 << 26;
 
 /// Counts samples in equal buckets over a range of addresses.
 ///
-/// It is an overflow callback as it stands, and also takes drained samples:
-///
-/// ```
-/// # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
-/// use pmukit::sampling::Histogram;
-///
-/// fn work() -> Vec<u8> {
-///     vec![1; 1 << 20]
-/// }
-/// let start = work as *const () as u64;
-/// let histogram = Box::leak(Box::new(Histogram::new(start..start + 4096, 16)?));
-///
-/// let mut counters = pmukit::Counters::this_thread("page-faults")?;
-/// counters.on_overflow("page-faults", 10, histogram)?;
-/// counters.measure(work)?;
-/// for (addresses, samples) in histogram.buckets().filter(|&(_, samples)| samples > 0) {
-///     println!("{:#x}: {samples}", addresses.start);
-/// }
-/// println!("elsewhere: {}", histogram.outside());
-/// # Ok::<(), pmukit::Error>(())
-/// ```
+/// It is an overflow callback as it stands, and also takes drained samples.
 #[derive(Debug)]
 pub struct Histogram {
     addresses: Range<u64>,
@@ -43,22 +20,23 @@ pub struct Histogram {
 
 impl Histogram {
     /// Buckets of `bucket_bytes` each, of which the last may be shorter. There can be 2^26 at most.
-    pub fn new(addresses: Range<u64>, bucket_bytes: u64) -> Result<Self, Error> {
+    pub fn new(addresses: Range<u64>, bucket_bytes: u64) -> Result<Self, Failure> {
         let invalid = |message| Failure::new(Cause::Invalid, message);
         if addresses.is_empty() || bucket_bytes == 0 {
-            return Err(invalid("a histogram's range and buckets cannot be empty".into()).into());
+            return Err(invalid("a histogram's range and buckets cannot be empty".into()));
         }
         let count = (addresses.end - addresses.start).div_ceil(bucket_bytes);
         if count > MOST_BUCKETS {
             let failure =
                 invalid(format!("a histogram has {MOST_BUCKETS} buckets at most, not {count}"));
-            return Err(failure.with_remedy("make them wider").into());
+            return Err(failure.with_remedy("make them wider"));
         }
         let buckets = (0..count).map(|_| AtomicUsize::new(0)).collect();
         Ok(Self { addresses, bucket_bytes, buckets, outside: AtomicUsize::new(0) })
     }
 
     /// Counts a sample at `address`. A full bucket stays full.
+    // Signal handlers call this: it must never allocate, lock or panic.
     pub fn add(&self, address: u64) {
         let bucket = (self.addresses.contains(&address))
             .then(|| (address - self.addresses.start) / self.bucket_bytes)
@@ -86,14 +64,6 @@ impl Histogram {
     /// Sets every count to zero.
     pub fn clear(&self) {
         self.buckets.iter().chain([&self.outside]).for_each(|it| it.store(0, Ordering::Relaxed));
-    }
-}
-
-#[allow(unsafe_code, reason = "a promise, with no unsafe operation")]
-// SAFETY: `add` does arithmetic that cannot panic, and changes one atomic.
-unsafe impl SignalSafe for Histogram {
-    fn on_overflow(&self, sample: &Sample<'_>) {
-        self.add(sample.address);
     }
 }
 
