@@ -8,6 +8,7 @@ use std::io::{Read, Seek, SeekFrom};
 use flate2::bufread::ZlibDecoder;
 use goblin::container::Ctx;
 use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
+use goblin::elf::header::EM_PPC64;
 use goblin::elf::note::{NT_GNU_BUILD_ID, NoteDataIterator};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::section_header::{SHF_COMPRESSED, SHN_XINDEX, SHT_NOBITS, SHT_NOTE};
@@ -129,6 +130,18 @@ impl ElfFile {
 
     pub(super) fn has_dwarf(&self) -> bool {
         self.section_named(".debug_info").is_some()
+    }
+
+    /// On big-endian POWER a function's symbol names its descriptor, which starts with the address
+    /// of the code. These are the descriptors' address and words, in such a file.
+    pub(super) fn descriptors(&mut self) -> Result<Option<(u64, Vec<u64>)>, String> {
+        let index = self.section_named(".opd").filter(|_| self.header.e_machine == EM_PPC64);
+        let Some(index) = index else { return Ok(None) };
+        let (start, bytes) = (self.sections[index].sh_addr, self.read_section(index)?);
+        let from_bytes =
+            if self.ctx.is_little_endian() { u64::from_le_bytes } else { u64::from_be_bytes };
+        let words = bytes.as_chunks().0.iter().map(|&word| from_bytes(word));
+        Ok(Some((start, words.collect())))
     }
 
     fn section_named(&self, name: &str) -> Option<usize> {

@@ -26,6 +26,8 @@ pub(super) struct SymbolTable {
     /// Sorted.
     sampled: Vec<u64>,
     string_tables: Vec<Vec<u8>>,
+    /// The module's own serve its debug file too, which has none.
+    descriptors: Option<(u64, Vec<u64>)>,
     /// By size, largest first, and start.
     symbols: HashMap<(Reverse<u64>, u64), (Obscurity, NameAt)>,
 }
@@ -34,10 +36,11 @@ impl SymbolTable {
     pub(super) fn new(addresses: &[Option<u64>]) -> Self {
         let mut sampled: Vec<u64> = addresses.iter().flatten().copied().collect();
         sampled.sort_unstable();
-        Self { sampled, string_tables: Vec::new(), symbols: HashMap::new() }
+        Self { sampled, string_tables: Vec::new(), descriptors: None, symbols: HashMap::new() }
     }
 
     pub(super) fn add(&mut self, elf: &mut ElfFile) -> Result<(), String> {
+        self.descriptors = self.descriptors.take().or(elf.descriptors()?);
         for kind in [SHT_DYNSYM, SHT_SYMTAB] {
             let Some(index) = elf.sections.iter().position(|it| it.sh_type == kind) else {
                 continue;
@@ -48,11 +51,18 @@ impl SymbolTable {
             self.string_tables.push(elf.read_section(elf.sections[index].sh_link as usize)?);
             // On 32-bit Arm the lowest bit marks Thumb code.
             let address_bits = if elf.header.e_machine == EM_ARM { !1 } else { !0 };
-            symbols
-                .iter()
-                .for_each(|symbol| self.consider(&symbol, symbol.st_value & address_bits));
+            for symbol in symbols.iter() {
+                let value = symbol.st_value & address_bits;
+                self.consider(&symbol, self.described_at(value).unwrap_or(value));
+            }
         }
         Ok(())
+    }
+
+    /// The code of the function descriptor at `address`, if there is one.
+    fn described_at(&self, address: u64) -> Option<u64> {
+        let (start, words) = self.descriptors.as_ref()?;
+        words.get(usize::try_from(address.checked_sub(*start)? / 8).ok()?).copied()
     }
 
     fn consider(&mut self, symbol: &Sym, start: u64) {

@@ -42,7 +42,13 @@ impl Elf {
         let (mut names, mut table) = (vec![0], vec![0; 24]);
         for &(name, offset, size) in functions {
             let at = names.len() as u64;
-            table.extend(fields(&[(4, at), (2, 0x12), (2, 1), (8, LINKED_AT + offset), (8, size)]));
+            table.extend(fields(&[
+                (4, at),
+                (2, 0x12),
+                (2, 1),
+                (8, LINKED_AT.wrapping_add(offset)),
+                (8, size),
+            ]));
             names.extend(name.bytes().chain([0]));
         }
         self.section(".strtab", 3, 0, names).section(".symtab", 2, 0, table)

@@ -9,7 +9,7 @@ use pmukit_core::ProcessId;
 use pmukit_profile::{Collector, Grouping};
 use proptest::prelude::*;
 
-use crate::elf::{Elf, LOADED_AT, fields, load, mapping};
+use crate::elf::{Elf, LINKED_AT, LOADED_AT, fields, load, mapping};
 use crate::{collector, sample, seeded};
 
 fn program() -> Elf {
@@ -50,6 +50,37 @@ fn a_symbol_covers_its_own_bytes_only() {
             None,
         );
     }
+}
+
+#[test]
+fn a_function_that_the_linker_discarded_names_nothing() {
+    // A unit with a base address and a list of ranges, and a function with a name, start and size.
+    let abbreviations =
+        [&b"\x01\x11\x01\x11\x01\x55\x17\0\0"[..], b"\x02\x2e\0\x03\x08\x11\x01\x12\x07\0\0\0"];
+    let end = LINKED_AT + 0x200;
+    for (start, name) in [(LINKED_AT, "f"), (0, "app+0x100")] {
+        let unit = fields(&[(2, 4), (4, 0), (1, 8), (1, 1), (8, 0), (4, 0)]);
+        let function = fields(&[(1, 2), (2, b'f'.into()), (8, start), (8, end - start), (1, 0)]);
+        let length = fields(&[(4, (unit.len() + function.len()) as u64)]);
+        let elf = Elf::default()
+            .section(".debug_abbrev", 1, 0, abbreviations.concat())
+            .section(".debug_info", 1, 0, [length, unit, function].concat())
+            .section(".debug_ranges", 1, 0, fields(&[(8, LINKED_AT), (8, end), (8, 0), (8, 0)]));
+        check(|collector, folder| load(collector, folder, &elf.bytes()), name, None);
+    }
+}
+
+#[test]
+fn a_power_symbol_is_followed_through_its_descriptor() {
+    const POWER: u8 = 21;
+    // Sections are at address 0 here, so this symbol names the second descriptor.
+    let functions = [("work", 24_u64.wrapping_sub(LINKED_AT), 0x10)];
+    let descriptors = [0, 0, 0, LINKED_AT + 0x100, 0, 0].map(|word| (8, word));
+    let mut bytes =
+        Elf::default().functions(&functions).section(".opd", 1, 0, fields(&descriptors)).bytes();
+    check(|collector, folder| load(collector, folder, &bytes), "app+0x100", None);
+    bytes[18] = POWER;
+    check(|collector, folder| load(collector, folder, &bytes), "work", None);
 }
 
 #[test]
