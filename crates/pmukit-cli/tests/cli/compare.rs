@@ -50,6 +50,13 @@ fn each_outcome_has_its_own_status() {
     ] {
         compare(&base, &result(&[a, b]), "--fail-above 1%").code(status);
     }
+    let noisy = result(&[measured("a", &[900, 1050, 1200]), measured("b", &[50])]);
+    compare(&base, &noisy, "--fail-above 1% --strict").code(4);
+    compare(&base, &base, "--fail-above 1% --strict").code(0);
+    let one_wild = result(&[measured("a", &[1020, 1020, 1020, 1020, 1500]), measured("b", &[50])]);
+    compare(&base, &one_wild, "--fail-above 1%")
+        .code(1)
+        .stdout_eq("...\nnote: a margin reaches [..]\n...");
     let doubled = result(&[measured("a", &[2000]), measured("b", &[50])]);
     for (flags, status) in [
         ("", 0),

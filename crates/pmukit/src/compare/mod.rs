@@ -25,12 +25,14 @@ pub struct Runs {
     mean: f64,
     /// The sum of the squared distances from the mean.
     squares: f64,
+    least: f64,
+    greatest: f64,
 }
 
 impl Runs {
     /// `None` if there is no count, or one is outside the range of a 64-bit counter.
     pub fn new(counts: impl IntoIterator<Item = f64>) -> Option<Self> {
-        let mut runs = Self { count: 0, mean: 0.0, squares: 0.0 };
+        let mut runs = Self { count: 0, mean: 0.0, squares: 0.0, least: f64::MAX, greatest: 0.0 };
         for count in counts {
             if !(0.0..=u64::MAX as f64).contains(&count) {
                 return None;
@@ -40,6 +42,7 @@ impl Runs {
             runs.count += 1;
             runs.mean += distance / runs.count as f64;
             runs.squares += distance * (count - runs.mean);
+            (runs.least, runs.greatest) = (runs.least.min(count), runs.greatest.max(count));
         }
         (runs.count > 0).then_some(runs)
     }
@@ -69,6 +72,8 @@ pub struct Change {
     base: f64,
     difference: f64,
     margin: Option<f64>,
+    /// The least new run less the greatest of the base, if chance would rarely part them.
+    gap: Option<f64>,
 }
 
 /// Where a [`Change`] stands against a limit.
@@ -100,7 +105,11 @@ impl Change {
         let margin = variance_and_freedom.map(|(variance, freedom)| {
             variance.sqrt() * student::critical_value(CONFIDENCE, freedom)
         });
-        Self { base: base.mean, difference: new.mean - base.mean, margin }
+        // If nothing changed, all orders of the runs are equally likely, and one has the new on top.
+        let chance: f64 =
+            (1..=new.count).map(|run| run as f64 / (base_runs + run as f64)).product();
+        let gap = (chance <= (1.0 - CONFIDENCE) / 2.0).then_some(new.least - base.greatest);
+        Self { base: base.mean, difference: new.mean - base.mean, margin, gap }
     }
 
     /// The new mean less the base's.
@@ -126,11 +135,15 @@ impl Change {
 
     /// Whether the count rose by more than `limit` percent. Single runs are taken at face value, and
     /// a rise from zero is above every limit.
+    ///
+    /// One wild run widens the margin enough to hide a rise. So it is also above the limit if every
+    /// new run is that far above every run of the base, given enough runs, such as four of each.
     pub fn verdict(self, limit: f64) -> Verdict {
         let exceeds =
             |amount| self.as_percent(amount).map_or(amount > 0.0, |percent| percent > limit);
         let margin = self.margin.unwrap_or(0.0);
-        match (exceeds(self.difference - margin), exceeds(self.difference + margin)) {
+        let is_above = exceeds(self.difference - margin) || self.gap.is_some_and(exceeds);
+        match (is_above, exceeds(self.difference + margin)) {
             (true, _) => Verdict::Above,
             (false, true) => Verdict::Undecided,
             (false, false) => Verdict::Within,
@@ -169,7 +182,7 @@ mod tests {
 
     #[test]
     fn only_a_rise_beyond_the_limit_and_the_noise_is_above() {
-        let cases: [(&[u64], &[u64], Verdict); 10] = [
+        let cases: [(&[u64], &[u64], Verdict); 14] = [
             (&[100], &[101], Verdict::Within),
             (&[100], &[102], Verdict::Above),
             (&[100], &[50], Verdict::Within),
@@ -177,6 +190,10 @@ mod tests {
             (&[100, 100], &[102, 102], Verdict::Above),
             (&[90, 100, 110], &[95, 105, 115], Verdict::Undecided),
             (&[90, 100, 110], &[195, 205, 215], Verdict::Above),
+            (&[100; 4], &[102, 102, 102, 150], Verdict::Above),
+            (&[100; 4], &[101, 102, 102, 150], Verdict::Undecided),
+            (&[100, 100, 100, 102], &[102, 102, 102, 150], Verdict::Undecided),
+            (&[100; 3], &[102, 102, 150], Verdict::Undecided),
             (&[0], &[0], Verdict::Within),
             (&[0, 0], &[1, 1], Verdict::Above),
             (&[0, 0, 0], &[0, 1, 0], Verdict::Undecided),

@@ -30,8 +30,9 @@ impl Finding {
         }
     }
 
-    pub(super) fn exit(self) -> Exit {
+    pub(super) fn exit(self, strict: bool) -> Exit {
         match self {
+            Self::Undecided if strict => Exit::Unable,
             Self::Ok | Self::Undecided => Exit::Success,
             Self::NotMeasured => Exit::Unable,
             Self::NotComparable => Exit::NotComparable,
@@ -64,6 +65,10 @@ impl<'a> Comparison<'a> {
 
         let judged = || rows.iter().filter(|row| row.reason.is_none());
         let is_unsure = |row: &Row<'_>| row.finding == Finding::Undecided;
+        let is_by_order = |row: &Row<'_>| {
+            let least = row.change.and_then(|it| Some(it.percent()? - it.margin_percent()?));
+            row.finding == Finding::Regression && least.is_some_and(|least| Some(least) <= limit)
+        };
         let is_single = |row: &Row<'_>| row.change.is_some_and(|change| change.margin().is_none());
         let is_vague = |stored: &Stored| {
             let is_bare = |event: &Event| event.privilege.is_none() || event.encoding().is_none();
@@ -79,6 +84,10 @@ impl<'a> Comparison<'a> {
             (
                 judged().any(is_unsure),
                 "undecided: the noise reaches to both sides of the limit, and more runs would narrow it",
+            ),
+            (
+                judged().any(is_by_order),
+                "a margin reaches the limit, but every new run is more than the limit above every run of the base",
             ),
             (
                 is_vague(base) || is_vague(new),

@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// Fail if a count rose by more than this, such as 1%, beyond its noise
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
+    /// Exit with 4 if the noise could hide a rise above the limit
+    #[arg(long, requires = "fail_above")]
+    strict: bool,
     /// Compare only the event with this name; may be repeated
     #[arg(short, long = "event", value_name = "NAME")]
     events: Vec<String>,
@@ -54,7 +57,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         (_, true) => render::markdown(out, &comparison),
         _ => render::text(out, &comparison),
     })?;
-    Ok(comparison.worst().exit())
+    Ok(comparison.worst().exit(args.strict))
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
