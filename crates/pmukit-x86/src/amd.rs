@@ -25,6 +25,8 @@ const FIRST_ZEN: u16 = 0x17;
 pub(crate) struct Amd {
     /// The displayed family, where the processor is named.
     pub(crate) family: Option<u16>,
+    /// Which Zen it is, or 0. 4 stands for every later one too.
+    pub(crate) zen: u8,
     /// The counters are at 0xC0010200, and not only at the K7's addresses.
     pub(crate) extended: bool,
     /// PerfMonV2.
@@ -34,10 +36,14 @@ pub(crate) struct Amd {
 impl Amd {
     pub(crate) fn new(identity: Option<X86Identity>, counters: CounterSet) -> Self {
         let family = identity.map(|identity| identity.family);
-        let global_control = identity.is_some_and(|X86Identity { family, model, .. }| {
-            family > 0x19 || family == 0x19 && matches!(model, 0x10..=0x1f | 0x60..=0xaf)
+        let zen = identity.map_or(0, |X86Identity { family, model, .. }| match (family, model) {
+            (..FIRST_ZEN, _) => 0,
+            (0x17, ..0x30 | 0x50..0x60) | (0x18, _) => 1,
+            (0x17, _) => 2,
+            (0x19, 0x10..=0x1f | 0x60..=0xaf) | (0x1a.., _) => 4,
+            (0x19, _) => 3,
         });
-        Self { family, extended: counters.len() > 4, global_control }
+        Self { family, zen, extended: counters.len() > 4, global_control: zen >= 4 }
     }
 
     pub(crate) fn counters(self) -> CounterSet {
@@ -65,7 +71,7 @@ impl Amd {
     }
 
     pub(crate) fn is_zen(self) -> bool {
-        self.family.is_some_and(|family| family >= FIRST_ZEN)
+        self.zen > 0
     }
 
     /// Whether the event can exceed 15 a cycle, and so needs the next counter for [`MERGE`].

@@ -51,6 +51,7 @@ fn on_p6(event: GenericEvent) -> Option<Selection> {
         GenericEvent::Instructions => 0x00c0,
         GenericEvent::CacheReferences => 0x0f2e,
         GenericEvent::CacheMisses => 0x012e,
+        GenericEvent::BusCycles => 0x0062,
         GenericEvent::Branches => 0x00c4,
         GenericEvent::BranchMisses => 0x00c5,
         _ => return None,
@@ -100,6 +101,10 @@ fn on_amd(amd: Amd, event: GenericEvent) -> Option<Selection> {
         GenericEvent::CacheMisses if amd.family >= Some(0xf) => 0x077e,
         GenericEvent::StalledCyclesFrontend if !zen && amd.family.is_some() => 0x00d0,
         GenericEvent::StalledCyclesBackend if !zen && amd.family.is_some() => 0x00d1,
+        GenericEvent::StalledCyclesFrontend if amd.zen == 1 => 0x0287,
+        GenericEvent::StalledCyclesBackend if amd.zen == 1 => 0x0187,
+        GenericEvent::StalledCyclesFrontend if zen => 0x00a9,
+        GenericEvent::RefCycles if amd.zen >= 4 => return Some(Route::new(0x120, 0x01).into()),
         _ => return None,
     };
     Some(intel::route_of(code).into())

@@ -39,6 +39,8 @@ struct Steps {
     load: Vec<RegisterWrite>,
     enable: Vec<RegisterWrite>,
     stop: Vec<RegisterWrite>,
+    /// The counters that run AMD's merge event, which need their global bits like any other.
+    merge_counters: CounterSet,
 }
 
 fn control(register: Register, value: u64) -> RegisterWrite {
@@ -101,7 +103,8 @@ impl X86Pmu {
             }
             Scheme::Intel(intel) if intel.shares_enable() => steps.share_enable(intel, ours),
             Scheme::Amd(amd) if amd.global_control => {
-                steps.add_global_control(amd::GLOBAL_CONTROL, amd::STATUS_CLEAR, ours);
+                let running = ours | steps.merge_counters;
+                steps.add_global_control(amd::GLOBAL_CONTROL, amd::STATUS_CLEAR, running);
             }
             _ => {}
         }
@@ -248,6 +251,7 @@ impl Steps {
             self.load.push(count(amd.counter(number + 1), sign));
             self.enable.insert(0, control(partner, amd::MERGE.0));
             self.stop.push(control(partner, 0));
+            self.merge_counters = self.merge_counters | CounterSet::new(2 << number, 0);
         }
     }
 

@@ -186,7 +186,8 @@ fn events_that_would_count_nothing_are_warned_of() {
 #[test]
 fn generic_events_are_those_that_linux_counts() {
     use GenericEvent::{
-        BranchMisses, Branches, CacheMisses, CacheReferences, Cycles, Instructions,
+        BranchMisses, Branches, CacheMisses, CacheReferences, Cycles, Instructions, RefCycles,
+        StalledCyclesFrontend,
     };
     for (name, event, config) in [
         ("p4", Cycles, 0x3000_020f_0003_d000),
@@ -199,6 +200,8 @@ fn generic_events_are_those_that_linux_counts() {
         ("skylake", CacheMisses, 0x412e),
         ("k8", CacheMisses, 0x077e),
         ("zen2", CacheMisses, 0x0964),
+        ("zen2", StalledCyclesFrontend, 0xa9),
+        ("zen4", RefCycles, 0x1_0000_0120),
     ] {
         let request = cpu(name).generic(event).unwrap().into();
         assert_eq!(
