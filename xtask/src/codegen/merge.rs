@@ -174,10 +174,9 @@ impl Merger<'_> {
     /// either must keep their meaning.
     fn mark_differing_default(&mut self, event: &Row, source: &Source, earlier: &Source) {
         if source.masks(&event.name).next().is_none() {
-            return;
+            return self.keep_mandatory_mask(event, earlier);
         }
-        let numbered = format!("{}.{:#04x}", event.name, event.facts.selection.routes[0].unit_mask);
-        let name = default_mask(source, event).map_or(numbered, |mask| mask.name.clone());
+        let name = default_mask(source, event).map_or(numbered(event), |mask| mask.name.clone());
         let mask = self.table.get(&name).cloned().or_else(|| {
             let mut mask = self.adapted(event, Kind::Tool, earlier)?;
             mask.name.clone_from(&name);
@@ -198,12 +197,32 @@ impl Merger<'_> {
         }
     }
 
+    /// The same for an event with one mask, which libpfm lacks or has moved to a fixed counter that
+    /// runs at another rate. Where they differ otherwise, OProfile's has been the wrong one.
+    fn keep_mandatory_mask(&mut self, event: &Row, earlier: &Source) {
+        let Some(known) = earlier.get(&event.name).filter(|_| !event.is_mask()) else { return };
+        let [ours, theirs] = [known, event].map(|row| row.facts.selection.routes[0]);
+        let lacks_it = !self.has_vendor && (ours.code, ours.unit_mask) == (theirs.code, 0);
+        let is_moved = ours.code == 0 && theirs.code != 0;
+        let has_masks = earlier.masks(&event.name).next().is_some();
+        if theirs.unit_mask != 0 && !has_masks && (lacks_it || is_moved) {
+            let mut mask = Row { name: numbered(event), facts: event.facts };
+            mask.facts.flags |= EventFlags::ALIAS | EventFlags::FALLBACK_MASK;
+            self.table.add(mask);
+        }
+    }
+
     fn adopt_minimum_periods(&mut self, source: &Source) {
         for row in self.table.rows_mut().filter(|row| row.facts.minimum_period == 0) {
             let namesake = source.get(row.event_name());
             row.facts.minimum_period = namesake.map_or(0, |event| event.facts.minimum_period);
         }
     }
+}
+
+/// The name of `event`'s unit mask as a row.
+fn numbered(event: &Row) -> String {
+    format!("{}.{:#04x}", event.name, event.facts.selection.routes[0].unit_mask)
 }
 
 /// `row`'s name and rules for masks, with everything else from `known`.

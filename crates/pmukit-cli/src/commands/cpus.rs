@@ -29,6 +29,7 @@ struct Catalogue {
 #[derive(Serialize)]
 struct Entry {
     name: &'static str,
+    /// Every name that reaches it. Its own is among them, since that is often another tool's too.
     aliases: Vec<&'static str>,
     /// A typical member.
     identity: Option<String>,
@@ -82,7 +83,7 @@ fn entry(cpu: Cpu) -> Entry {
     let names: HashSet<&str> = cores.iter().flat_map(|(_, table)| own_names(table)).collect();
     Entry {
         name: cpu.name(),
-        aliases: cpu.aliases().collect(),
+        aliases: cpu.aliases().chain([cpu.name()]).collect(),
         identity: biggest.identity.map(|identity| identity.to_string()),
         counters: biggest.counters.general().len(),
         fixed_counters: biggest.counters.fixed().len(),
@@ -115,8 +116,9 @@ fn write_text(out: &mut dyn Write, catalogue: &Catalogue) -> io::Result<()> {
         fixed => format!("{} + {fixed} fixed", core.counters),
     };
     for cpu in &catalogue.cpus {
-        let is_core = |alias: &&str| cpu.cores.iter().any(|core| core.name == *alias);
-        let aliases: Vec<&str> = cpu.aliases.iter().copied().filter(|a| !is_core(a)).collect();
+        let has_row =
+            |alias: &str| alias == cpu.name || cpu.cores.iter().any(|core| core.name == alias);
+        let aliases: Vec<&str> = cpu.aliases.iter().copied().filter(|a| !has_row(a)).collect();
         let (own_counters, core_types) = match &cpu.cores[..] {
             [only] => (counters(only), &[][..]),
             several => (String::new(), several),

@@ -16,7 +16,7 @@ fn json_has_counters_aliases_and_the_default_event() {
     assert_eq!(core2["default_event"], default);
     assert_eq!(cpu_called("adl_grt")["cores"][1]["counters"], 6);
 
-    let timer = &crate::json(&["cpus", "timer"])["cpus"][0];
+    let timer = cpu_called("timer");
     assert_eq!((&timer["events"], &timer["default_event"]), (&json!(0), &Value::Null));
 }
 

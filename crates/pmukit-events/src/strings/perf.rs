@@ -286,6 +286,9 @@ fn field<'a>(
 ) -> Result<(), EventError> {
     if is_letters(word) {
         if !word.bytes().iter().all(|byte| b"ukp".contains(byte)) {
+            if is_surely_a_mask(spec, word, reader) {
+                return reader.mask(word);
+            }
             refuse_second_reading(spec, word, reader)?;
         }
         return letters(word, reader);
@@ -315,6 +318,12 @@ fn field<'a>(
         }
         _ => pfm::bare_field(word, reader),
     }
+}
+
+/// Several capitals that spell one of the event's masks, such as `DI` or `DS`, do so by design.
+fn is_surely_a_mask(spec: &Spec<'_>, word: Word<'_>, reader: &Reader<'_, '_>) -> bool {
+    let capitals = word.bytes().len() > 1 && word.bytes().iter().all(u8::is_ascii_uppercase);
+    capitals && spec.terms.is_none() && reader.has_mask(word)
 }
 
 /// Refuses letters that libpfm would read otherwise, unless the string is plainly perf's.

@@ -68,13 +68,13 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(36, 44), family: Family::WinChip2, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip2
         CoreRecord { name: Span(52, 58), family: Family::ViaC3, core_type: None, counters: 0x2, counters_without_smt: None, table: 32 }, // via-c3
         CoreRecord { name: Span(58, 62), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 11088 }, // ppro
-        CoreRecord { name: Span(98, 101), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 16979 }, // pii
-        CoreRecord { name: Span(117, 121), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 22698 }, // piii
-        CoreRecord { name: Span(140, 149), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32394 }, // pentium-m
-        CoreRecord { name: Span(165, 172), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 55947 }, // coreduo
-        CoreRecord { name: Span(181, 186), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 91936 }, // core2
-        CoreRecord { name: Span(201, 203), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 115931 }, // p4
-        CoreRecord { name: Span(260, 271), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 120466 }, // p4-prescott
+        CoreRecord { name: Span(98, 101), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 17060 }, // pii
+        CoreRecord { name: Span(117, 121), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 22795 }, // piii
+        CoreRecord { name: Span(140, 149), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32507 }, // pentium-m
+        CoreRecord { name: Span(165, 172), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 56060 }, // coreduo
+        CoreRecord { name: Span(181, 186), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 92049 }, // core2
+        CoreRecord { name: Span(201, 203), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 116044 }, // p4
+        CoreRecord { name: Span(260, 271), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 120579 }, // p4-prescott
     ],
     aliases: &[
         Span(2, 9), // pentium

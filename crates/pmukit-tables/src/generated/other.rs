@@ -22,21 +22,27 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         alpha-pca56\
         alpha/pca56\
         armv6\
+        arm_1176\
         arm/armv6\
         CPU_CYCLES\
         armv7\
+        arm_ac8\
         arm/armv7\
         armv7-ca15\
+        arm_ac15\
         arm/armv7-ca15\
         armv7-ca17\
         arm/armv7-ca17\
         armv7-ca5\
         arm/armv7-ca5\
         armv7-ca7\
+        arm_ac7\
         arm/armv7-ca7\
         armv7-ca9\
+        arm_ac9\
         arm/armv7-ca9\
         armv7-krait\
+        qcom_krait\
         arm/armv7-krait\
         armv7-scorpion\
         arm/armv7-scorpion\
@@ -69,6 +75,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         mips-5k\
         mips/5K\
         mips-74k\
+        mips_74k\
         mips/74K\
         mips-loongson2\
         mips/loongson2\
@@ -138,54 +145,54 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(42, 51), aliases: Span(2, 3), cores: Span(2, 3), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // alpha-ev6
         CpuRecord { name: Span(60, 70), aliases: Span(3, 4), cores: Span(3, 4), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // alpha-ev67
         CpuRecord { name: Span(80, 91), aliases: Span(4, 5), cores: Span(4, 5), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // alpha-pca56
-        CpuRecord { name: Span(102, 107), aliases: Span(5, 6), cores: Span(5, 6), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv6
-        CpuRecord { name: Span(126, 131), aliases: Span(6, 7), cores: Span(6, 7), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7
-        CpuRecord { name: Span(140, 150), aliases: Span(7, 8), cores: Span(7, 8), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-ca15
-        CpuRecord { name: Span(164, 174), aliases: Span(8, 9), cores: Span(8, 9), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-ca17
-        CpuRecord { name: Span(188, 197), aliases: Span(9, 10), cores: Span(9, 10), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-ca5
-        CpuRecord { name: Span(210, 219), aliases: Span(10, 11), cores: Span(10, 11), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-ca7
-        CpuRecord { name: Span(232, 241), aliases: Span(11, 12), cores: Span(11, 12), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-ca9
-        CpuRecord { name: Span(254, 265), aliases: Span(12, 13), cores: Span(12, 13), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-krait
-        CpuRecord { name: Span(280, 294), aliases: Span(13, 14), cores: Span(13, 14), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-scorpion
-        CpuRecord { name: Span(312, 328), aliases: Span(14, 15), cores: Span(14, 15), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // armv7-scorpionmp
-        CpuRecord { name: Span(348, 358), aliases: Span(15, 16), cores: Span(15, 16), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // arm-mpcore
-        CpuRecord { name: Span(368, 379), aliases: Span(16, 17), cores: Span(16, 17), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // arm-xscale1
-        CpuRecord { name: Span(390, 401), aliases: Span(17, 18), cores: Span(17, 18), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // arm-xscale2
-        CpuRecord { name: Span(412, 417), aliases: Span(18, 18), cores: Span(18, 19), typical: None, default_event: Some((Span(116, 126), 0x0, 100000)), is_core_type: false }, // avr32
-        CpuRecord { name: Span(417, 421), aliases: Span(18, 19), cores: Span(19, 20), typical: None, default_event: Some((Span(116, 126), 0x0, 1000000)), is_core_type: false }, // ia64
-        CpuRecord { name: Span(430, 437), aliases: Span(19, 20), cores: Span(20, 21), typical: None, default_event: Some((Span(116, 126), 0x0, 1000000)), is_core_type: false }, // itanium
-        CpuRecord { name: Span(449, 457), aliases: Span(20, 21), cores: Span(21, 22), typical: None, default_event: Some((Span(116, 126), 0x0, 1000000)), is_core_type: false }, // itanium2
-        CpuRecord { name: Span(470, 480), aliases: Span(21, 22), cores: Span(22, 23), typical: None, default_event: Some((Span(490, 502), 0x0, 100000)), is_core_type: false }, // mips-1004k
-        CpuRecord { name: Span(502, 510), aliases: Span(22, 23), cores: Span(23, 24), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-20k
-        CpuRecord { name: Span(518, 526), aliases: Span(23, 24), cores: Span(24, 25), typical: None, default_event: Some((Span(490, 502), 0x0, 100000)), is_core_type: false }, // mips-24k
-        CpuRecord { name: Span(534, 542), aliases: Span(24, 25), cores: Span(25, 26), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-25k
-        CpuRecord { name: Span(550, 558), aliases: Span(25, 26), cores: Span(26, 27), typical: None, default_event: Some((Span(490, 502), 0x0, 100000)), is_core_type: false }, // mips-34k
-        CpuRecord { name: Span(566, 573), aliases: Span(26, 27), cores: Span(27, 28), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-5k
-        CpuRecord { name: Span(580, 588), aliases: Span(27, 28), cores: Span(28, 29), typical: None, default_event: Some((Span(490, 502), 0x0, 100000)), is_core_type: false }, // mips-74k
-        CpuRecord { name: Span(596, 610), aliases: Span(28, 29), cores: Span(29, 30), typical: None, default_event: Some((Span(624, 640), 0x0, 100000)), is_core_type: false }, // mips-loongson2
-        CpuRecord { name: Span(640, 651), aliases: Span(29, 30), cores: Span(30, 31), typical: None, default_event: Some((Span(662, 684), 0x0, 100000)), is_core_type: false }, // mips-r10000
-        CpuRecord { name: Span(684, 695), aliases: Span(30, 31), cores: Span(31, 32), typical: None, default_event: Some((Span(662, 684), 0x0, 100000)), is_core_type: false }, // mips-r12000
-        CpuRecord { name: Span(706, 717), aliases: Span(31, 32), cores: Span(32, 33), typical: None, default_event: Some((Span(728, 747), 0x0, 100000)), is_core_type: false }, // mips-rm7000
-        CpuRecord { name: Span(747, 758), aliases: Span(32, 33), cores: Span(33, 34), typical: None, default_event: Some((Span(728, 747), 0x0, 100000)), is_core_type: false }, // mips-rm9000
-        CpuRecord { name: Span(769, 777), aliases: Span(33, 34), cores: Span(34, 35), typical: None, default_event: Some((Span(785, 805), 0x0, 100000)), is_core_type: false }, // mips-sb1
-        CpuRecord { name: Span(805, 816), aliases: Span(34, 35), cores: Span(35, 36), typical: None, default_event: Some((Span(827, 848), 0x0, 100000)), is_core_type: false }, // mips-vr5432
-        CpuRecord { name: Span(848, 859), aliases: Span(35, 36), cores: Span(36, 37), typical: None, default_event: Some((Span(827, 848), 0x0, 100000)), is_core_type: false }, // mips-vr5500
-        CpuRecord { name: Span(870, 878), aliases: Span(36, 37), cores: Span(37, 38), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc-7450
-        CpuRecord { name: Span(886, 894), aliases: Span(37, 38), cores: Span(38, 39), typical: None, default_event: Some((Span(902, 909), 0x0, 100000)), is_core_type: false }, // ppc-e300
-        CpuRecord { name: Span(909, 917), aliases: Span(38, 39), cores: Span(39, 40), typical: None, default_event: Some((Span(902, 909), 0x0, 100000)), is_core_type: false }, // ppc-e500
-        CpuRecord { name: Span(925, 935), aliases: Span(39, 40), cores: Span(40, 41), typical: None, default_event: Some((Span(902, 909), 0x0, 100000)), is_core_type: false }, // ppc-e500mc
-        CpuRecord { name: Span(945, 955), aliases: Span(40, 41), cores: Span(41, 42), typical: None, default_event: Some((Span(902, 909), 0x0, 100000)), is_core_type: false }, // ppc-e500v2
-        CpuRecord { name: Span(965, 974), aliases: Span(41, 42), cores: Span(42, 43), typical: None, default_event: Some((Span(902, 909), 0x0, 100000)), is_core_type: false }, // ppc-e6500
-        CpuRecord { name: Span(983, 990), aliases: Span(42, 43), cores: Span(43, 44), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // cell-be
-        CpuRecord { name: Span(1003, 1006), aliases: Span(43, 43), cores: Span(44, 45), typical: None, default_event: Some((Span(1006, 1020), 0x0, 1024)), is_core_type: false }, // rtc
-        CpuRecord { name: Span(1020, 1028), aliases: Span(43, 44), cores: Span(45, 46), typical: None, default_event: Some((Span(116, 126), 0x0, 4127518)), is_core_type: false }, // s390-z10
-        CpuRecord { name: Span(1036, 1044), aliases: Span(44, 45), cores: Span(46, 47), typical: None, default_event: Some((Span(116, 126), 0x0, 4127518)), is_core_type: false }, // s390-z13
-        CpuRecord { name: Span(1052, 1061), aliases: Span(45, 46), cores: Span(47, 48), typical: None, default_event: Some((Span(116, 126), 0x0, 4127518)), is_core_type: false }, // s390-z196
-        CpuRecord { name: Span(1070, 1080), aliases: Span(46, 47), cores: Span(48, 49), typical: None, default_event: Some((Span(116, 126), 0x0, 4127518)), is_core_type: false }, // s390-zec12
-        CpuRecord { name: Span(1090, 1096), aliases: Span(47, 48), cores: Span(49, 50), typical: None, default_event: Some((Span(1107, 1110), 0x0, 100000)), is_core_type: false }, // tile64
-        CpuRecord { name: Span(1110, 1116), aliases: Span(48, 49), cores: Span(50, 51), typical: None, default_event: Some((Span(1107, 1110), 0x0, 100000)), is_core_type: false }, // tilegx
-        CpuRecord { name: Span(1127, 1134), aliases: Span(49, 50), cores: Span(51, 52), typical: None, default_event: Some((Span(1107, 1110), 0x0, 100000)), is_core_type: false }, // tilepro
-        CpuRecord { name: Span(1146, 1151), aliases: Span(50, 50), cores: Span(52, 53), typical: None, default_event: None, is_core_type: false }, // timer
+        CpuRecord { name: Span(102, 107), aliases: Span(5, 7), cores: Span(5, 6), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv6
+        CpuRecord { name: Span(134, 139), aliases: Span(7, 9), cores: Span(6, 7), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7
+        CpuRecord { name: Span(155, 165), aliases: Span(9, 11), cores: Span(7, 8), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca15
+        CpuRecord { name: Span(187, 197), aliases: Span(11, 12), cores: Span(8, 9), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca17
+        CpuRecord { name: Span(211, 220), aliases: Span(12, 13), cores: Span(9, 10), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca5
+        CpuRecord { name: Span(233, 242), aliases: Span(13, 15), cores: Span(10, 11), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca7
+        CpuRecord { name: Span(262, 271), aliases: Span(15, 17), cores: Span(11, 12), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca9
+        CpuRecord { name: Span(291, 302), aliases: Span(17, 19), cores: Span(12, 13), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-krait
+        CpuRecord { name: Span(327, 341), aliases: Span(19, 20), cores: Span(13, 14), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpion
+        CpuRecord { name: Span(359, 375), aliases: Span(20, 21), cores: Span(14, 15), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpionmp
+        CpuRecord { name: Span(395, 405), aliases: Span(21, 22), cores: Span(15, 16), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-mpcore
+        CpuRecord { name: Span(415, 426), aliases: Span(22, 23), cores: Span(16, 17), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale1
+        CpuRecord { name: Span(437, 448), aliases: Span(23, 24), cores: Span(17, 18), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale2
+        CpuRecord { name: Span(459, 464), aliases: Span(24, 24), cores: Span(18, 19), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // avr32
+        CpuRecord { name: Span(464, 468), aliases: Span(24, 25), cores: Span(19, 20), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // ia64
+        CpuRecord { name: Span(477, 484), aliases: Span(25, 26), cores: Span(20, 21), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium
+        CpuRecord { name: Span(496, 504), aliases: Span(26, 27), cores: Span(21, 22), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium2
+        CpuRecord { name: Span(517, 527), aliases: Span(27, 28), cores: Span(22, 23), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-1004k
+        CpuRecord { name: Span(549, 557), aliases: Span(28, 29), cores: Span(23, 24), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-20k
+        CpuRecord { name: Span(565, 573), aliases: Span(29, 30), cores: Span(24, 25), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-24k
+        CpuRecord { name: Span(581, 589), aliases: Span(30, 31), cores: Span(25, 26), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-25k
+        CpuRecord { name: Span(597, 605), aliases: Span(31, 32), cores: Span(26, 27), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-34k
+        CpuRecord { name: Span(613, 620), aliases: Span(32, 33), cores: Span(27, 28), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-5k
+        CpuRecord { name: Span(627, 635), aliases: Span(33, 35), cores: Span(28, 29), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-74k
+        CpuRecord { name: Span(651, 665), aliases: Span(35, 36), cores: Span(29, 30), typical: None, default_event: Some((Span(679, 695), 0x0, 100000)), is_core_type: false }, // mips-loongson2
+        CpuRecord { name: Span(695, 706), aliases: Span(36, 37), cores: Span(30, 31), typical: None, default_event: Some((Span(717, 739), 0x0, 100000)), is_core_type: false }, // mips-r10000
+        CpuRecord { name: Span(739, 750), aliases: Span(37, 38), cores: Span(31, 32), typical: None, default_event: Some((Span(717, 739), 0x0, 100000)), is_core_type: false }, // mips-r12000
+        CpuRecord { name: Span(761, 772), aliases: Span(38, 39), cores: Span(32, 33), typical: None, default_event: Some((Span(783, 802), 0x0, 100000)), is_core_type: false }, // mips-rm7000
+        CpuRecord { name: Span(802, 813), aliases: Span(39, 40), cores: Span(33, 34), typical: None, default_event: Some((Span(783, 802), 0x0, 100000)), is_core_type: false }, // mips-rm9000
+        CpuRecord { name: Span(824, 832), aliases: Span(40, 41), cores: Span(34, 35), typical: None, default_event: Some((Span(840, 860), 0x0, 100000)), is_core_type: false }, // mips-sb1
+        CpuRecord { name: Span(860, 871), aliases: Span(41, 42), cores: Span(35, 36), typical: None, default_event: Some((Span(882, 903), 0x0, 100000)), is_core_type: false }, // mips-vr5432
+        CpuRecord { name: Span(903, 914), aliases: Span(42, 43), cores: Span(36, 37), typical: None, default_event: Some((Span(882, 903), 0x0, 100000)), is_core_type: false }, // mips-vr5500
+        CpuRecord { name: Span(925, 933), aliases: Span(43, 44), cores: Span(37, 38), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc-7450
+        CpuRecord { name: Span(941, 949), aliases: Span(44, 45), cores: Span(38, 39), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e300
+        CpuRecord { name: Span(964, 972), aliases: Span(45, 46), cores: Span(39, 40), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500
+        CpuRecord { name: Span(980, 990), aliases: Span(46, 47), cores: Span(40, 41), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500mc
+        CpuRecord { name: Span(1000, 1010), aliases: Span(47, 48), cores: Span(41, 42), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500v2
+        CpuRecord { name: Span(1020, 1029), aliases: Span(48, 49), cores: Span(42, 43), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e6500
+        CpuRecord { name: Span(1038, 1045), aliases: Span(49, 50), cores: Span(43, 44), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // cell-be
+        CpuRecord { name: Span(1058, 1061), aliases: Span(50, 50), cores: Span(44, 45), typical: None, default_event: Some((Span(1061, 1075), 0x0, 1024)), is_core_type: false }, // rtc
+        CpuRecord { name: Span(1075, 1083), aliases: Span(50, 51), cores: Span(45, 46), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z10
+        CpuRecord { name: Span(1091, 1099), aliases: Span(51, 52), cores: Span(46, 47), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z13
+        CpuRecord { name: Span(1107, 1116), aliases: Span(52, 53), cores: Span(47, 48), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z196
+        CpuRecord { name: Span(1125, 1135), aliases: Span(53, 54), cores: Span(48, 49), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-zec12
+        CpuRecord { name: Span(1145, 1151), aliases: Span(54, 55), cores: Span(49, 50), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tile64
+        CpuRecord { name: Span(1165, 1171), aliases: Span(55, 56), cores: Span(50, 51), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tilegx
+        CpuRecord { name: Span(1182, 1189), aliases: Span(56, 57), cores: Span(51, 52), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tilepro
+        CpuRecord { name: Span(1201, 1206), aliases: Span(57, 57), cores: Span(52, 53), typical: None, default_event: None, is_core_type: false }, // timer
     ],
     cores: &[
         CoreRecord { name: Span(0, 9), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 1151 }, // alpha-ev4
@@ -194,53 +201,53 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(60, 70), family: Family::Other, core_type: None, counters: 0xfffff, counters_without_smt: None, table: 5931 }, // alpha-ev67
         CoreRecord { name: Span(80, 91), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 5987 }, // alpha-pca56
         CoreRecord { name: Span(102, 107), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 7565 }, // armv6
-        CoreRecord { name: Span(126, 131), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 12177 }, // armv7
-        CoreRecord { name: Span(140, 150), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 15984 }, // armv7-ca15
-        CoreRecord { name: Span(164, 174), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 19194 }, // armv7-ca17
-        CoreRecord { name: Span(188, 197), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 20199 }, // armv7-ca5
-        CoreRecord { name: Span(210, 219), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 20950 }, // armv7-ca7
-        CoreRecord { name: Span(232, 241), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 23380 }, // armv7-ca9
-        CoreRecord { name: Span(254, 265), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 23916 }, // armv7-krait
-        CoreRecord { name: Span(280, 294), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 30423 }, // armv7-scorpion
-        CoreRecord { name: Span(312, 328), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 32103 }, // armv7-scorpionmp
-        CoreRecord { name: Span(348, 358), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 32995 }, // arm-mpcore
-        CoreRecord { name: Span(368, 379), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 34402 }, // arm-xscale1
-        CoreRecord { name: Span(390, 401), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 35454 }, // arm-xscale2
-        CoreRecord { name: Span(412, 417), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 36425 }, // avr32
-        CoreRecord { name: Span(417, 421), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 36620 }, // ia64
-        CoreRecord { name: Span(430, 437), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 36788 }, // itanium
-        CoreRecord { name: Span(449, 457), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 74012 }, // itanium2
-        CoreRecord { name: Span(470, 480), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 82115 }, // mips-1004k
-        CoreRecord { name: Span(502, 510), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 82772 }, // mips-20k
-        CoreRecord { name: Span(518, 526), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 85961 }, // mips-24k
-        CoreRecord { name: Span(534, 542), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 88028 }, // mips-25k
-        CoreRecord { name: Span(550, 558), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 91741 }, // mips-34k
-        CoreRecord { name: Span(566, 573), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 92501 }, // mips-5k
-        CoreRecord { name: Span(580, 588), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 5987 }, // mips-74k
-        CoreRecord { name: Span(596, 610), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 94326 }, // mips-loongson2
-        CoreRecord { name: Span(640, 651), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 95836 }, // mips-r10000
-        CoreRecord { name: Span(684, 695), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 97978 }, // mips-r12000
-        CoreRecord { name: Span(706, 717), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 99093 }, // mips-rm7000
-        CoreRecord { name: Span(747, 758), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 99876 }, // mips-rm9000
-        CoreRecord { name: Span(769, 777), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 103482 }, // mips-sb1
-        CoreRecord { name: Span(805, 816), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 103851 }, // mips-vr5432
-        CoreRecord { name: Span(848, 859), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 103851 }, // mips-vr5500
-        CoreRecord { name: Span(870, 878), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 106086 }, // ppc-7450
-        CoreRecord { name: Span(886, 894), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 108123 }, // ppc-e300
-        CoreRecord { name: Span(909, 917), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 111917 }, // ppc-e500
-        CoreRecord { name: Span(925, 935), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 115631 }, // ppc-e500mc
-        CoreRecord { name: Span(945, 955), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 116303 }, // ppc-e500v2
-        CoreRecord { name: Span(965, 974), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 5987 }, // ppc-e6500
-        CoreRecord { name: Span(983, 990), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 264890 }, // cell-be
-        CoreRecord { name: Span(1003, 1006), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 264999 }, // rtc
-        CoreRecord { name: Span(1020, 1028), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265125 }, // s390-z10
-        CoreRecord { name: Span(1036, 1044), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 5987 }, // s390-z13
-        CoreRecord { name: Span(1052, 1061), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265125 }, // s390-z196
-        CoreRecord { name: Span(1070, 1080), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265203 }, // s390-zec12
-        CoreRecord { name: Span(1090, 1096), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 266606 }, // tile64
-        CoreRecord { name: Span(1110, 1116), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 5987 }, // tilegx
-        CoreRecord { name: Span(1127, 1134), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 269512 }, // tilepro
-        CoreRecord { name: Span(1146, 1151), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 5987 }, // timer
+        CoreRecord { name: Span(134, 139), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 12177 }, // armv7
+        CoreRecord { name: Span(155, 165), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 15984 }, // armv7-ca15
+        CoreRecord { name: Span(187, 197), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 19194 }, // armv7-ca17
+        CoreRecord { name: Span(211, 220), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 20199 }, // armv7-ca5
+        CoreRecord { name: Span(233, 242), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 20950 }, // armv7-ca7
+        CoreRecord { name: Span(262, 271), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 23380 }, // armv7-ca9
+        CoreRecord { name: Span(291, 302), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 23916 }, // armv7-krait
+        CoreRecord { name: Span(327, 341), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 30423 }, // armv7-scorpion
+        CoreRecord { name: Span(359, 375), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 32103 }, // armv7-scorpionmp
+        CoreRecord { name: Span(395, 405), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 32995 }, // arm-mpcore
+        CoreRecord { name: Span(415, 426), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 34402 }, // arm-xscale1
+        CoreRecord { name: Span(437, 448), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 35454 }, // arm-xscale2
+        CoreRecord { name: Span(459, 464), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 36425 }, // avr32
+        CoreRecord { name: Span(464, 468), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 36620 }, // ia64
+        CoreRecord { name: Span(477, 484), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 36788 }, // itanium
+        CoreRecord { name: Span(496, 504), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 74012 }, // itanium2
+        CoreRecord { name: Span(517, 527), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 82115 }, // mips-1004k
+        CoreRecord { name: Span(549, 557), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 82772 }, // mips-20k
+        CoreRecord { name: Span(565, 573), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 85961 }, // mips-24k
+        CoreRecord { name: Span(581, 589), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 88028 }, // mips-25k
+        CoreRecord { name: Span(597, 605), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 91741 }, // mips-34k
+        CoreRecord { name: Span(613, 620), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 92501 }, // mips-5k
+        CoreRecord { name: Span(627, 635), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 5987 }, // mips-74k
+        CoreRecord { name: Span(651, 665), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 94326 }, // mips-loongson2
+        CoreRecord { name: Span(695, 706), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 95836 }, // mips-r10000
+        CoreRecord { name: Span(739, 750), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 97978 }, // mips-r12000
+        CoreRecord { name: Span(761, 772), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 99093 }, // mips-rm7000
+        CoreRecord { name: Span(802, 813), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 99876 }, // mips-rm9000
+        CoreRecord { name: Span(824, 832), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 103482 }, // mips-sb1
+        CoreRecord { name: Span(860, 871), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 103851 }, // mips-vr5432
+        CoreRecord { name: Span(903, 914), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 103851 }, // mips-vr5500
+        CoreRecord { name: Span(925, 933), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 106086 }, // ppc-7450
+        CoreRecord { name: Span(941, 949), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 108123 }, // ppc-e300
+        CoreRecord { name: Span(964, 972), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 111917 }, // ppc-e500
+        CoreRecord { name: Span(980, 990), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 115631 }, // ppc-e500mc
+        CoreRecord { name: Span(1000, 1010), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 116303 }, // ppc-e500v2
+        CoreRecord { name: Span(1020, 1029), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 5987 }, // ppc-e6500
+        CoreRecord { name: Span(1038, 1045), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 264890 }, // cell-be
+        CoreRecord { name: Span(1058, 1061), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 264999 }, // rtc
+        CoreRecord { name: Span(1075, 1083), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265125 }, // s390-z10
+        CoreRecord { name: Span(1091, 1099), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 5987 }, // s390-z13
+        CoreRecord { name: Span(1107, 1116), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265125 }, // s390-z196
+        CoreRecord { name: Span(1125, 1135), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 265203 }, // s390-zec12
+        CoreRecord { name: Span(1145, 1151), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 266606 }, // tile64
+        CoreRecord { name: Span(1165, 1171), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 5987 }, // tilegx
+        CoreRecord { name: Span(1182, 1189), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 269512 }, // tilepro
+        CoreRecord { name: Span(1201, 1206), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 5987 }, // timer
     ],
     aliases: &[
         Span(9, 18), // alpha/ev4
@@ -248,156 +255,170 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(51, 60), // alpha/ev6
         Span(70, 80), // alpha/ev67
         Span(91, 102), // alpha/pca56
-        Span(107, 116), // arm/armv6
-        Span(131, 140), // arm/armv7
-        Span(150, 164), // arm/armv7-ca15
-        Span(174, 188), // arm/armv7-ca17
-        Span(197, 210), // arm/armv7-ca5
-        Span(219, 232), // arm/armv7-ca7
-        Span(241, 254), // arm/armv7-ca9
-        Span(265, 280), // arm/armv7-krait
-        Span(294, 312), // arm/armv7-scorpion
-        Span(328, 348), // arm/armv7-scorpionmp
-        Span(358, 368), // arm/mpcore
-        Span(379, 390), // arm/xscale1
-        Span(401, 412), // arm/xscale2
-        Span(421, 430), // ia64/ia64
-        Span(437, 449), // ia64/itanium
-        Span(457, 470), // ia64/itanium2
-        Span(480, 490), // mips/1004K
-        Span(510, 518), // mips/20K
-        Span(526, 534), // mips/24K
-        Span(542, 550), // mips/25K
-        Span(558, 566), // mips/34K
-        Span(573, 580), // mips/5K
-        Span(588, 596), // mips/74K
-        Span(610, 624), // mips/loongson2
-        Span(651, 662), // mips/r10000
-        Span(695, 706), // mips/r12000
-        Span(717, 728), // mips/rm7000
-        Span(758, 769), // mips/rm9000
-        Span(777, 785), // mips/sb1
-        Span(816, 827), // mips/vr5432
-        Span(859, 870), // mips/vr5500
-        Span(878, 886), // ppc/7450
-        Span(894, 902), // ppc/e300
-        Span(917, 925), // ppc/e500
-        Span(935, 945), // ppc/e500mc
-        Span(955, 965), // ppc/e500v2
-        Span(974, 983), // ppc/e6500
-        Span(990, 1003), // ppc64/cell-be
-        Span(1028, 1036), // s390/z10
-        Span(1044, 1052), // s390/z13
-        Span(1061, 1070), // s390/z196
-        Span(1080, 1090), // s390/zEC12
-        Span(1096, 1107), // tile/tile64
-        Span(1116, 1127), // tile/tilegx
-        Span(1134, 1146), // tile/tilepro
+        Span(107, 115), // arm_1176
+        Span(115, 124), // arm/armv6
+        Span(139, 146), // arm_ac8
+        Span(146, 155), // arm/armv7
+        Span(165, 173), // arm_ac15
+        Span(173, 187), // arm/armv7-ca15
+        Span(197, 211), // arm/armv7-ca17
+        Span(220, 233), // arm/armv7-ca5
+        Span(242, 249), // arm_ac7
+        Span(249, 262), // arm/armv7-ca7
+        Span(271, 278), // arm_ac9
+        Span(278, 291), // arm/armv7-ca9
+        Span(302, 312), // qcom_krait
+        Span(312, 327), // arm/armv7-krait
+        Span(341, 359), // arm/armv7-scorpion
+        Span(375, 395), // arm/armv7-scorpionmp
+        Span(405, 415), // arm/mpcore
+        Span(426, 437), // arm/xscale1
+        Span(448, 459), // arm/xscale2
+        Span(468, 477), // ia64/ia64
+        Span(484, 496), // ia64/itanium
+        Span(504, 517), // ia64/itanium2
+        Span(527, 537), // mips/1004K
+        Span(557, 565), // mips/20K
+        Span(573, 581), // mips/24K
+        Span(589, 597), // mips/25K
+        Span(605, 613), // mips/34K
+        Span(620, 627), // mips/5K
+        Span(635, 643), // mips_74k
+        Span(643, 651), // mips/74K
+        Span(665, 679), // mips/loongson2
+        Span(706, 717), // mips/r10000
+        Span(750, 761), // mips/r12000
+        Span(772, 783), // mips/rm7000
+        Span(813, 824), // mips/rm9000
+        Span(832, 840), // mips/sb1
+        Span(871, 882), // mips/vr5432
+        Span(914, 925), // mips/vr5500
+        Span(933, 941), // ppc/7450
+        Span(949, 957), // ppc/e300
+        Span(972, 980), // ppc/e500
+        Span(990, 1000), // ppc/e500mc
+        Span(1010, 1020), // ppc/e500v2
+        Span(1029, 1038), // ppc/e6500
+        Span(1045, 1058), // ppc64/cell-be
+        Span(1083, 1091), // s390/z10
+        Span(1099, 1107), // s390/z13
+        Span(1116, 1125), // s390/z196
+        Span(1135, 1145), // s390/zEC12
+        Span(1151, 1162), // tile/tile64
+        Span(1171, 1182), // tile/tilegx
+        Span(1189, 1201), // tile/tilepro
     ],
     names: &[
-        (Span(1003, 1006), 44), // rtc
-        (Span(417, 421), 19), // ia64
+        (Span(1058, 1061), 44), // rtc
+        (Span(464, 468), 19), // ia64
         (Span(102, 107), 5), // armv6
-        (Span(126, 131), 6), // armv7
-        (Span(412, 417), 18), // avr32
-        (Span(1146, 1151), 52), // timer
-        (Span(1090, 1096), 49), // tile64
-        (Span(1110, 1116), 50), // tilegx
-        (Span(983, 990), 43), // cell-be
-        (Span(430, 437), 20), // itanium
-        (Span(566, 573), 27), // mips-5k
-        (Span(1151, 1158), 27), // mips/5k
-        (Span(1127, 1134), 51), // tilepro
-        (Span(449, 457), 21), // itanium2
-        (Span(502, 510), 23), // mips-20k
-        (Span(518, 526), 24), // mips-24k
-        (Span(534, 542), 25), // mips-25k
-        (Span(550, 558), 26), // mips-34k
-        (Span(580, 588), 28), // mips-74k
-        (Span(769, 777), 34), // mips-sb1
-        (Span(1158, 1166), 23), // mips/20k
-        (Span(1166, 1174), 24), // mips/24k
-        (Span(1174, 1182), 25), // mips/25k
-        (Span(1182, 1190), 26), // mips/34k
-        (Span(1190, 1198), 28), // mips/74k
-        (Span(777, 785), 34), // mips/sb1
-        (Span(870, 878), 37), // ppc-7450
-        (Span(886, 894), 38), // ppc-e300
-        (Span(909, 917), 39), // ppc-e500
-        (Span(878, 886), 37), // ppc/7450
-        (Span(894, 902), 38), // ppc/e300
-        (Span(917, 925), 39), // ppc/e500
-        (Span(1020, 1028), 45), // s390-z10
-        (Span(1036, 1044), 46), // s390-z13
-        (Span(1028, 1036), 45), // s390/z10
-        (Span(1044, 1052), 46), // s390/z13
+        (Span(134, 139), 6), // armv7
+        (Span(459, 464), 18), // avr32
+        (Span(1201, 1206), 52), // timer
+        (Span(1145, 1151), 49), // tile64
+        (Span(1165, 1171), 50), // tilegx
+        (Span(242, 249), 10), // arm_ac7
+        (Span(139, 146), 6), // arm_ac8
+        (Span(271, 278), 11), // arm_ac9
+        (Span(1038, 1045), 43), // cell-be
+        (Span(477, 484), 20), // itanium
+        (Span(613, 620), 27), // mips-5k
+        (Span(1206, 1213), 27), // mips/5k
+        (Span(1182, 1189), 51), // tilepro
+        (Span(107, 115), 5), // arm_1176
+        (Span(165, 173), 7), // arm_ac15
+        (Span(496, 504), 21), // itanium2
+        (Span(549, 557), 23), // mips-20k
+        (Span(565, 573), 24), // mips-24k
+        (Span(581, 589), 25), // mips-25k
+        (Span(597, 605), 26), // mips-34k
+        (Span(627, 635), 28), // mips-74k
+        (Span(824, 832), 34), // mips-sb1
+        (Span(1213, 1221), 23), // mips/20k
+        (Span(1221, 1229), 24), // mips/24k
+        (Span(1229, 1237), 25), // mips/25k
+        (Span(1237, 1245), 26), // mips/34k
+        (Span(1245, 1253), 28), // mips/74k
+        (Span(832, 840), 34), // mips/sb1
+        (Span(635, 643), 28), // mips_74k
+        (Span(925, 933), 37), // ppc-7450
+        (Span(941, 949), 38), // ppc-e300
+        (Span(964, 972), 39), // ppc-e500
+        (Span(933, 941), 37), // ppc/7450
+        (Span(949, 957), 38), // ppc/e300
+        (Span(972, 980), 39), // ppc/e500
+        (Span(1075, 1083), 45), // s390-z10
+        (Span(1091, 1099), 46), // s390-z13
+        (Span(1083, 1091), 45), // s390/z10
+        (Span(1099, 1107), 46), // s390/z13
         (Span(0, 9), 0), // alpha-ev4
         (Span(24, 33), 1), // alpha-ev5
         (Span(42, 51), 2), // alpha-ev6
         (Span(9, 18), 0), // alpha/ev4
         (Span(33, 42), 1), // alpha/ev5
         (Span(51, 60), 2), // alpha/ev6
-        (Span(107, 116), 5), // arm/armv6
-        (Span(131, 140), 6), // arm/armv7
-        (Span(188, 197), 9), // armv7-ca5
-        (Span(210, 219), 10), // armv7-ca7
-        (Span(232, 241), 11), // armv7-ca9
-        (Span(421, 430), 19), // ia64/ia64
-        (Span(965, 974), 42), // ppc-e6500
-        (Span(974, 983), 42), // ppc/e6500
-        (Span(1052, 1061), 47), // s390-z196
-        (Span(1061, 1070), 47), // s390/z196
+        (Span(115, 124), 5), // arm/armv6
+        (Span(146, 155), 6), // arm/armv7
+        (Span(211, 220), 9), // armv7-ca5
+        (Span(233, 242), 10), // armv7-ca7
+        (Span(262, 271), 11), // armv7-ca9
+        (Span(468, 477), 19), // ia64/ia64
+        (Span(1020, 1029), 42), // ppc-e6500
+        (Span(1029, 1038), 42), // ppc/e6500
+        (Span(1107, 1116), 47), // s390-z196
+        (Span(1116, 1125), 47), // s390/z196
         (Span(60, 70), 3), // alpha-ev67
         (Span(70, 80), 3), // alpha/ev67
-        (Span(348, 358), 15), // arm-mpcore
-        (Span(358, 368), 15), // arm/mpcore
-        (Span(140, 150), 7), // armv7-ca15
-        (Span(164, 174), 8), // armv7-ca17
-        (Span(470, 480), 22), // mips-1004k
-        (Span(1198, 1208), 22), // mips/1004k
-        (Span(925, 935), 40), // ppc-e500mc
-        (Span(945, 955), 41), // ppc-e500v2
-        (Span(935, 945), 40), // ppc/e500mc
-        (Span(955, 965), 41), // ppc/e500v2
-        (Span(1070, 1080), 48), // s390-zec12
-        (Span(1208, 1218), 48), // s390/zec12
+        (Span(395, 405), 15), // arm-mpcore
+        (Span(405, 415), 15), // arm/mpcore
+        (Span(155, 165), 7), // armv7-ca15
+        (Span(187, 197), 8), // armv7-ca17
+        (Span(517, 527), 22), // mips-1004k
+        (Span(1253, 1263), 22), // mips/1004k
+        (Span(980, 990), 40), // ppc-e500mc
+        (Span(1000, 1010), 41), // ppc-e500v2
+        (Span(990, 1000), 40), // ppc/e500mc
+        (Span(1010, 1020), 41), // ppc/e500v2
+        (Span(302, 312), 12), // qcom_krait
+        (Span(1125, 1135), 48), // s390-zec12
+        (Span(1263, 1273), 48), // s390/zec12
         (Span(80, 91), 4), // alpha-pca56
         (Span(91, 102), 4), // alpha/pca56
-        (Span(368, 379), 16), // arm-xscale1
-        (Span(390, 401), 17), // arm-xscale2
-        (Span(379, 390), 16), // arm/xscale1
-        (Span(401, 412), 17), // arm/xscale2
-        (Span(254, 265), 12), // armv7-krait
-        (Span(640, 651), 30), // mips-r10000
-        (Span(684, 695), 31), // mips-r12000
-        (Span(706, 717), 32), // mips-rm7000
-        (Span(747, 758), 33), // mips-rm9000
-        (Span(805, 816), 35), // mips-vr5432
-        (Span(848, 859), 36), // mips-vr5500
-        (Span(651, 662), 30), // mips/r10000
-        (Span(695, 706), 31), // mips/r12000
-        (Span(717, 728), 32), // mips/rm7000
-        (Span(758, 769), 33), // mips/rm9000
-        (Span(816, 827), 35), // mips/vr5432
-        (Span(859, 870), 36), // mips/vr5500
-        (Span(1096, 1107), 49), // tile/tile64
-        (Span(1116, 1127), 50), // tile/tilegx
-        (Span(437, 449), 20), // ia64/itanium
-        (Span(1134, 1146), 51), // tile/tilepro
-        (Span(197, 210), 9), // arm/armv7-ca5
-        (Span(219, 232), 10), // arm/armv7-ca7
-        (Span(241, 254), 11), // arm/armv7-ca9
-        (Span(457, 470), 21), // ia64/itanium2
-        (Span(990, 1003), 43), // ppc64/cell-be
-        (Span(150, 164), 7), // arm/armv7-ca15
-        (Span(174, 188), 8), // arm/armv7-ca17
-        (Span(280, 294), 13), // armv7-scorpion
-        (Span(596, 610), 29), // mips-loongson2
-        (Span(610, 624), 29), // mips/loongson2
-        (Span(265, 280), 12), // arm/armv7-krait
-        (Span(312, 328), 14), // armv7-scorpionmp
-        (Span(294, 312), 13), // arm/armv7-scorpion
-        (Span(328, 348), 14), // arm/armv7-scorpionmp
+        (Span(415, 426), 16), // arm-xscale1
+        (Span(437, 448), 17), // arm-xscale2
+        (Span(426, 437), 16), // arm/xscale1
+        (Span(448, 459), 17), // arm/xscale2
+        (Span(291, 302), 12), // armv7-krait
+        (Span(695, 706), 30), // mips-r10000
+        (Span(739, 750), 31), // mips-r12000
+        (Span(761, 772), 32), // mips-rm7000
+        (Span(802, 813), 33), // mips-rm9000
+        (Span(860, 871), 35), // mips-vr5432
+        (Span(903, 914), 36), // mips-vr5500
+        (Span(706, 717), 30), // mips/r10000
+        (Span(750, 761), 31), // mips/r12000
+        (Span(772, 783), 32), // mips/rm7000
+        (Span(813, 824), 33), // mips/rm9000
+        (Span(871, 882), 35), // mips/vr5432
+        (Span(914, 925), 36), // mips/vr5500
+        (Span(1151, 1162), 49), // tile/tile64
+        (Span(1171, 1182), 50), // tile/tilegx
+        (Span(484, 496), 20), // ia64/itanium
+        (Span(1189, 1201), 51), // tile/tilepro
+        (Span(220, 233), 9), // arm/armv7-ca5
+        (Span(249, 262), 10), // arm/armv7-ca7
+        (Span(278, 291), 11), // arm/armv7-ca9
+        (Span(504, 517), 21), // ia64/itanium2
+        (Span(1045, 1058), 43), // ppc64/cell-be
+        (Span(173, 187), 7), // arm/armv7-ca15
+        (Span(197, 211), 8), // arm/armv7-ca17
+        (Span(327, 341), 13), // armv7-scorpion
+        (Span(651, 665), 29), // mips-loongson2
+        (Span(665, 679), 29), // mips/loongson2
+        (Span(312, 327), 12), // arm/armv7-krait
+        (Span(359, 375), 14), // armv7-scorpionmp
+        (Span(341, 359), 13), // arm/armv7-scorpion
+        (Span(375, 395), 14), // arm/armv7-scorpionmp
     ],
     identities: &[
     ],

@@ -6,6 +6,17 @@ use super::Syntax::{Likwid, Ocount, Operf, Perf, Pfm, Pmcstat};
 use super::{check, cpu, one};
 
 #[test]
+fn oprofiles_dialects_keep_its_mandatory_masks() {
+    let rows = [("MMX_UOPS_EXEC", "4:0xfb2"), ("MMX_UOPS_EXEC:0xf", "4:0xfb2")];
+    check(&cpu("piii"), Ocount, &rows);
+    check(&cpu("piii"), Pfm, &[("MMX_UOPS_EXEC", "4:0xb2")]);
+    // The bus clock for OProfile, and the time stamp counter's rate for libpfm.
+    let name = "UNHALTED_REFERENCE_CYCLES";
+    check(&cpu("hsw"), Ocount, &[(name, "4:0x13c"), (&format!("{name}:0x1"), "4:0x13c")]);
+    check(&cpu("hsw"), Pfm, &[(name, "4:0x300")]);
+}
+
+#[test]
 fn libpfm() {
     check(
         &cpu("skx"),

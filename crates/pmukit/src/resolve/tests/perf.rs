@@ -164,6 +164,9 @@ fn libpfms_forms_are_taken_where_they_have_one_reading() {
         ],
     );
     check(&cpu("p6"), Perf, &[("L2_LD:I", "ambiguous `I`"), ("L2_LD.I", "4:0x129")]);
+    // These two masks are spelt with perf's letters for "pinned" and "not idle".
+    let request = |text| super::one(&cpu("p4"), Perf, text).sources[0].request.unwrap();
+    assert_eq!(request("TC_deliver_mode:DD:ID:u").selection.routes[0].unit_mask, 0x41);
 }
 
 #[test]
