@@ -14,6 +14,7 @@ pub struct Cpu {
     family: &'static CpuFamily,
     record: &'static CpuRecord,
     identity: Option<CpuIdentity>,
+    reached_by: Span,
 }
 
 /// What a profiler samples when it is given no event.
@@ -34,6 +35,11 @@ impl Cpu {
         self.family.text(self.record.name)
     }
 
+    /// The name or alias that it was looked up by, else its own name.
+    pub fn reached_by(&self) -> &'static str {
+        self.family.text(self.reached_by)
+    }
+
     /// The other names that reach it or one of its core types, OProfile's and libpfm's among them.
     pub fn aliases(&self) -> impl Iterator<Item = &'static str> + Clone + use<> {
         let family = self.family;
@@ -49,7 +55,7 @@ impl Cpu {
     /// The PMU and events of each type of core, the biggest first. There is at least one.
     #[inline]
     pub fn cores(&self) -> impl ExactSizeIterator<Item = (Pmu, EventTable)> + Clone + use<> {
-        let Self { family, record, identity } = *self;
+        let Self { family, record, identity, .. } = *self;
         family.cores[record.cores.range()].iter().map(move |core| {
             let name = Cow::Borrowed(family.text(core.name));
             let mut pmu = Pmu::new(name, core.family, CounterSet::from_bits(core.counters));
@@ -65,7 +71,7 @@ impl Cpu {
     }
 
     fn new(family: &'static CpuFamily, record: &'static CpuRecord) -> Self {
-        Self { family, record, identity: record.typical }
+        Self { family, record, identity: record.typical, reached_by: record.name }
     }
 
     pub(crate) fn all_of(family: &'static CpuFamily) -> impl Iterator<Item = Self> + Clone {
@@ -76,13 +82,16 @@ impl Cpu {
         let text = family.text.as_bytes();
         let compare =
             |(known, _): &(Span, u16)| compare_names(&text[known.range()], name.as_bytes());
-        let (_, cpu) = family.names[family.names.binary_search_by(compare).ok()?];
-        Some(Self::new(family, &family.cpus[usize::from(cpu)]))
+        let (reached_by, cpu) = family.names[family.names.binary_search_by(compare).ok()?];
+        Some(Self { reached_by, ..Self::new(family, &family.cpus[usize::from(cpu)]) })
     }
 
     pub(crate) fn identified(family: &'static CpuFamily, identity: CpuIdentity) -> Option<Self> {
         let (_, cpu) = family.identities.iter().find(|(pattern, _)| pattern.matches(identity))?;
-        Some(Self { family, record: &family.cpus[usize::from(*cpu)], identity: Some(identity) })
+        Some(Self {
+            identity: Some(identity),
+            ..Self::new(family, &family.cpus[usize::from(*cpu)])
+        })
     }
 }
 

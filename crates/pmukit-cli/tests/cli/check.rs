@@ -121,6 +121,34 @@ fn oprofiles_variable_replaces_the_table_of_a_cpu_that_it_names() {
 }
 
 #[test]
+fn of_oprofiles_two_folders_for_a_cpu_the_one_named_is_read() {
+    let other = MINE.replace("MINE", "OTHER");
+    let root = folder(&[
+        ("i386/nehalem/events", MINE),
+        ("i386/nehalem/unit_masks", ZERO),
+        ("i386/core_i7/events", &other),
+        ("i386/core_i7/unit_masks", ZERO),
+    ]);
+    for (cpu, event) in [("i386/nehalem", "MINE"), ("I386/Core_i7", "OTHER"), ("nhm", "MINE")] {
+        let encode = pmukit_in(root.path(), &format!("encode --cpu {cpu} -e {event}"));
+        encode.env("OPROFILE_EVENTS_DIR", root.path()).assert().success();
+    }
+}
+
+#[test]
+fn a_table_alone_says_what_it_cannot_promise() {
+    let events = r#"[{"EventName": "a", "EventCode": "0x1"},
+        {"EventName": "a", "EventCode": "0x2"}]"#;
+    let root = folder(&[("a.json", events), ("events", MINE), ("unit_masks", ZERO)]);
+    pmukit_in(root.path(), "plan --table a.json -e a").assert().success().stderr_eq(
+        "warning: the file lists no counters, so 32 were assumed; [..]\n\
+         warning: `a`: a.json:2: [..]\n",
+    );
+    let plan = object(pmukit_in(root.path(), "plan --table events -e mine --reserve 3"), 0);
+    assert_eq!(plan["warnings"], json!([]));
+}
+
+#[test]
 fn papis_variable_is_followed_and_the_current_folder_is_not() {
     let events = "{ counter 1 }\n#0,v,g,n,n,PM_MINE,Mine\n##1\nMine.\n";
     let groups = "1\n#0,0,mine,Mine\n##1\n0,0,2,0\nMine.\n";

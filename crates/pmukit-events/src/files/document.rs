@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::{
-    Diagnostic, EventRecord, GroupRecord, LoadError, MapRow, Metric, RetireLatency, Severity,
-    UncoreEvent,
+    Diagnostic, EventRecord, GroupRecord, LoadError, Location, MapRow, Metric, RetireLatency,
+    Severity, UncoreEvent,
 };
 
 /// A format of description. It prints as `oprofile`, `intel-events` and so on.
@@ -120,6 +120,9 @@ pub struct Document {
     pub(super) warnings: usize,
     pub(super) events: Vec<EventRecord>,
     pub(super) uncore_events: Vec<UncoreEvent>,
+    /// The names of the events that a fault kept out.
+    pub(super) left_out: Vec<Location>,
+    pub(super) lists_every_counter: bool,
     pub(super) groups: Vec<GroupRecord>,
     pub(super) metrics: Vec<Metric>,
     pub(super) latencies: Vec<RetireLatency>,
@@ -138,6 +141,8 @@ impl Document {
             warnings: 0,
             events: Vec::new(),
             uncore_events: Vec::new(),
+            left_out: Vec::new(),
+            lists_every_counter: false,
             groups: Vec::new(),
             metrics: Vec::new(),
             latencies: Vec::new(),
@@ -202,6 +207,17 @@ impl Document {
     /// The first core event of this name, in any letter case.
     pub fn find(&self, name: &str) -> Option<&EventRecord> {
         self.events.iter().find(|event| event.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Where an event of this name is defined, if a fault in it kept it from [`Document::events`].
+    pub fn left_out(&self, name: &str) -> Option<&Location> {
+        self.left_out.iter().find(|location| location.text().eq_ignore_ascii_case(name))
+    }
+
+    /// Whether some event names all 32 general counters. In a record that looks the same as naming
+    /// none.
+    pub fn lists_every_counter(&self) -> bool {
+        self.lists_every_counter
     }
 
     /// The core events with this code.

@@ -30,7 +30,9 @@ pub(super) fn read(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) {
             });
         }
         core_pmu => {
-            let Some(mut record) = core_event(reader, entry, name) else { return };
+            let Some(mut record) = core_event(reader, entry, name) else {
+                return reader.document.left_out.push(name.location());
+            };
             record.core_pmu = core_pmu.map(Into::into);
             reader.document.events.push(record);
         }
@@ -230,7 +232,7 @@ impl Lists {
             let counters = match &self.counters[..] {
                 [] => CounterSet::ANY_GENERAL,
                 listed if counter_each => nth_or_only(listed, position)?.into(),
-                listed => listed.iter().copied().collect(),
+                listed => reader.listed(listed.iter().copied().collect()),
             };
             let mask = nth_or_only(&self.masks, position).unwrap_or(0);
             let route = Route {

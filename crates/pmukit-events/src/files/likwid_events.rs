@@ -181,6 +181,7 @@ impl<'a> Parser<'a, '_> {
             select(name, route, &numbers, filter, response).filter(|_| foreign.is_none());
         let Some(selection) = selection else {
             let message = "the core's registers cannot hold these numbers or options, so the event is left out";
+            self.reader.document.left_out.push(location.narrow(name));
             self.reader.warn(location, message);
             return None;
         };

@@ -7,6 +7,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pmukit_core::CounterSet;
+
 use super::source::Source;
 use super::{
     Diagnostic, Document, Format, LoadError, Location, MAX_BYTES, MAX_DIAGNOSTICS, MAX_FILES,
@@ -70,6 +72,12 @@ impl Reader {
 
     fn keep(&mut self, severity: Severity, location: Location, message: String) {
         self.document.diagnostics.push(Diagnostic { severity, message, location });
+    }
+
+    /// Notes a list of counters that is written out, and gives it back.
+    pub(super) fn listed(&mut self, counters: CounterSet) -> CounterSet {
+        self.document.lists_every_counter |= counters == CounterSet::ANY_GENERAL;
+        counters
     }
 
     /// The number at `location`, or an error if it is malformed or too large for `T`.

@@ -25,6 +25,7 @@ use pmukit_core::{CounterSet, Family, Pmu};
 use crate::{Core, Knowledge, Target};
 
 pub use descriptions::Descriptions;
+pub(crate) use fit::other_model;
 pub use pmukit_events::files::*;
 
 /// A description that cannot serve as a target's table.
@@ -116,8 +117,13 @@ impl Target {
         let papi = || Some((PAPI, folder(PAPI)?.join(upstream::papi_folder(&self)?)));
         let oprofile = || {
             let root = folder(OPROFILE)?;
-            let mut folders =
-                upstream::oprofile_names(&self).map(|name| root.join(name)).peekable();
+            let names = || upstream::oprofile_names(&self);
+            // Some CPUs have two folders, such as `i386/p4` and `i386/p4-ht`.
+            let asked = self.cpu?.reached_by();
+            if let Some(name) = names().find(|name| name.eq_ignore_ascii_case(asked)) {
+                return Some((OPROFILE, root.join(name)));
+            }
+            let mut folders = names().map(|name| root.join(name)).peekable();
             let first = folders.peek().cloned();
             Some((OPROFILE, folders.find(|folder| folder.is_dir()).or(first)?))
         };
@@ -157,7 +163,9 @@ fn lone_core(document: &Document, name: String, perf_name: &str) -> Core {
         }
         without_smt = without_smt | event.selection.counters_without_smt.unwrap_or_default();
     }
-    if any_counter {
+    if any_counter && document.lists_every_counter() {
+        named = named | CounterSet::ANY_GENERAL;
+    } else if any_counter {
         // Counters are numbered from 0, so naming one implies those below it.
         let highest = named.general().iter().last();
         named =

@@ -136,3 +136,53 @@ fn an_included_folder_does_not_decide_the_power_generation() {
     ];
     assert!(route(&target(Some("power9"), &files).unwrap().cores()[0], "mine").is_some());
 }
+
+#[test]
+fn a_list_of_all_32_counters_is_not_taken_for_no_list() {
+    let all = (0..32).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
+    let json = format!(
+        r#"[{{"EventName": "A", "EventCode": "1", "Counter": "{all}"}},
+            {{"EventName": "B", "EventCode": "2", "Counter": "0"}}]"#
+    );
+    let oprofile =
+        |list| format!("{OPROFILE}event:0x1 counters:{list} um:zero minimum:1 name:A :\n");
+    for (name, text, expected) in [
+        ("a.json", json, "0-31"),
+        ("events", oprofile(&*all), "0-31"),
+        ("events", oprofile("cpuid"), "0"),
+    ] {
+        let alone = target(None, &[(name, &text), ("unit_masks", ZERO)]).unwrap();
+        assert_eq!(alone.cores()[0].pmu.counters.to_string(), expected);
+    }
+}
+
+#[test]
+fn an_event_that_a_typo_kept_out_says_where() {
+    let typo = "[\n{\"EventName\": \"MINE\", \"EventCode\": \"0x42\", \"Umask\": \"0x1\"}]";
+    let likwid = "EVENT_MINE 0x42 PMC\nUMASK_MINE 0x1 0x0 0x100\nUMASK_OTHER 0x2\n";
+    for text in [typo, likwid] {
+        let alone = target(None, &[("table", text)]).unwrap();
+        let message = alone.resolve("mine", Default::default()).unwrap_err().to_string();
+        assert!(message.contains("left out") && message.contains("table:2"), "{message}");
+    }
+}
+
+#[test]
+fn events_from_another_models_file_carry_a_warning() {
+    for (cpu, file, warned) in [
+        (Some("skylake"), "haswell_core.json", true),
+        (Some("skylake"), "skylake_core.json", false),
+        (Some("skylake"), "mine.json", false),
+        (Some("alderlake"), "alderlake_gracemont_core.json", false),
+        (Some("alderlake"), "meteorlake_crestmont_core.json", true),
+        (Some("GenuineIntel-6-FE"), "haswell_core.json", true),
+        (None, "haswell_core.json", false),
+    ] {
+        let target = target(cpu, &[(file, INTEL)]).unwrap();
+        let events = target.resolve("mine,cycles", Default::default()).unwrap();
+        let is_warned = |event: &pmukit_core::ResolvedEvent| {
+            event.warnings.iter().any(|warning| warning.contains("a table for"))
+        };
+        assert_eq!((is_warned(&events[0]), is_warned(&events[1])), (warned, false), "{file}");
+    }
+}

@@ -96,6 +96,8 @@ fn event_names(target: &Target, syntax: Syntax, suffix: &str) -> impl Iterator<I
 
 /// What depends on the whole list, or needs a search of the table.
 pub(super) fn on_list(target: &Target, events: &mut [ResolvedEvent]) {
+    #[cfg(feature = "files")]
+    super::file::add_warnings(target, events);
     for (index, core) in target.cores().iter().enumerate() {
         let Encoder::X86(x86) = &core.encoder else { continue };
         let (mut owners, mut requests) = (Vec::new(), Vec::new());

@@ -152,7 +152,7 @@ impl Target {
         match self.find_named(spec, CoreSet::for_prefix(self, spec)?) {
             Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
                 #[cfg(feature = "files")]
-                let error = file::uncore(self, spec).unwrap_or(error);
+                let error = file::why_unknown(self, spec).unwrap_or(error);
                 kernel::tracepoint(self, spec)
                     .or_else(|| terms::bare_alias(self, spec))
                     .unwrap_or(Err(error))

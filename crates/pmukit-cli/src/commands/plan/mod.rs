@@ -154,13 +154,32 @@ fn options(args: &Args, target: &Target) -> Result<PlanOptions, Problem> {
             .filter(|_| options.smt == Some(false))
             .unwrap_or(pmu.counters)
     });
-    match (options.reserved - existing).iter().next() {
+    // A CPU may have counters that its file never names.
+    match (options.reserved - existing).iter().find(|_| !is_file_alone(target)) {
         Some(missing) => {
             Err(Problem::bad_input(format_args!("{name} has no {missing} to reserve"))
                 .help(format_args!("its counters are {existing}")))
         }
         None => Ok(options),
     }
+}
+
+fn is_file_alone(target: &Target) -> bool {
+    target.file().is_some() && target.cpu().is_none() && target.identity().is_none()
+}
+
+/// What a plan for a file alone may overlook.
+fn unchecked_limits(target: &Target) -> Option<String> {
+    let file = target.file().filter(|_| is_file_alone(target))?;
+    let unlimited = target.cores().iter().any(|core| core.pmu.counters == CounterSet::ANY_GENERAL);
+    let overlooked = if !file.groups().is_empty() {
+        "the file's POWER groups were not applied"
+    } else if unlimited && !file.lists_every_counter() {
+        "the file lists no counters, so 32 were assumed"
+    } else {
+        return None;
+    };
+    Some(format!("{overlooked}; add --cpu for a plan that fits a real CPU"))
 }
 
 fn export(plan: &Plan, tool: Tool) -> Result<String, Problem> {
@@ -196,7 +215,7 @@ impl<'a> Report<'a> {
             })
         });
         let passes = passes.collect::<Result<_, PlanError>>()?;
-        let mut warnings: Vec<String> = Vec::new();
+        let mut warnings = Vec::from_iter(unchecked_limits(target));
         let of_events = events.iter().flat_map(|event| {
             event.warnings.iter().map(|text| format!("`{}`: {text}", event.name))
         });

@@ -86,7 +86,8 @@ fn read_counters(reader: &mut Reader, list: &Location) -> CounterSet {
         }
         counter
     };
-    list.text().trim_end_matches(',').split(',').filter_map(counter).collect()
+    let counters = list.text().trim_end_matches(',').split(',').filter_map(counter).collect();
+    reader.listed(counters)
 }
 
 /// On Intel's processors a code may carry other fields of the event select register.
