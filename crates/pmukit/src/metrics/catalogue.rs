@@ -21,6 +21,7 @@ pub struct Catalogue<'a> {
     names: HashMap<String, usize>,
     groups: HashMap<String, Vec<usize>>,
     /// Intel's usual retirement latencies, by event.
+    #[cfg_attr(not(feature = "files"), expect(dead_code))]
     pub(super) latencies: HashMap<String, f64>,
 }
 
