@@ -233,11 +233,13 @@ fn parse(recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Ob
             (super::files::printable(&text), formula)
         }
     };
-    metric.formulas.push((recipe.name.clone(), text));
+    metric.formulas.push((recipe.name.clone(), text.clone()));
     #[cfg(feature = "files")]
     if let Origin::File(record, _) = &recipe.origin {
-        let aliases =
-            record.events.iter().chain(&record.constants).filter(|it| it.alias != it.name);
+        // Each of a LIKWID group's metrics has all the group's counters, with their options.
+        let is_used = |alias: &str| alias.split(':').next().is_some_and(|stem| text.contains(stem));
+        let aliases = record.events.iter().chain(&record.constants);
+        let aliases = aliases.filter(|it| it.alias != it.name && is_used(&it.alias));
         metric.formulas.extend(
             aliases
                 .map(|it| [&it.alias, &it.name].map(|text| super::files::printable(text)).into()),
