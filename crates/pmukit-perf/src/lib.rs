@@ -36,6 +36,7 @@ mod host;
 mod launch;
 #[cfg(perf_event)]
 mod place;
+mod privileged;
 pub mod sampling;
 mod sys;
 mod sysfs;

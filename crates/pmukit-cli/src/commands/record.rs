@@ -79,7 +79,11 @@ pub(crate) fn run(args: Args) -> Outcome {
     }
 
     let mut watch = Watch::new()?;
-    let held = watch::command(&args.command).map(HeldCommand::new).transpose();
+    let command = watch::command(&args.command);
+    if args.scope.scope()?.is_none() {
+        command.iter().try_for_each(HeldCommand::check_countable)?;
+    }
+    let held = command.map(HeldCommand::new).transpose();
     let held =
         held.map_err(|error| Problem::unable(format_args!("cannot start the command: {error}")))?;
     let of_command =

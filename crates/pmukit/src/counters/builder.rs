@@ -130,6 +130,9 @@ impl Builder {
             Failure::new(Cause::System, format!("cannot {action} the command: {error}"))
                 .with_errno(error.raw_os_error())
         };
+        if self.scope.is_none() && context.backend.name() == BackendKind::Perf.as_str() {
+            HeldCommand::check_countable(&command)?;
+        }
         let held = HeldCommand::new(command).map_err(|error| own_failure("start", error))?;
         let children = self.children.unwrap_or(Children::Included);
         let scope = self.scope.take().unwrap_or(Scope::Command(held.process(), children));
