@@ -58,6 +58,7 @@ fn closed_pipe() -> std::io::PipeWriter {
 
 #[test]
 fn a_closed_pipe_changes_no_status_and_draws_no_complaint() {
+    const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
     const TOO_MANY: &str = "plan --cpu k8 --single-pass -e r40,r41,r42,r43,r76";
     let table = [
         ("compare counts counts", 0),
@@ -71,7 +72,7 @@ fn a_closed_pipe_changes_no_status_and_draws_no_complaint() {
         ("decode --cpu skylake 0x186 0x4300c0", 0),
         ("check events", 0),
         ("check faulty", 2),
-        ("msr --dry-run read 0x186", 0),
+        ("msr --dry-run read 0x186", if IS_X86 { 0 } else { 4 }),
         ("doctor", 0),
         ("completions bash", 0),
         ("man pages", 0),
