@@ -99,3 +99,20 @@ fn the_handler_finds_the_slot_and_the_interrupted_code() {
     };
     assert!(maps.lines().any(|line| line.contains(" r-xp ") && holds_it(line)), "{address:#x}");
 }
+
+/// `spawn` returns before the exec is over, so some of these holds fall inside it.
+#[test]
+fn a_child_that_is_held_during_its_exec_survives() {
+    for _ in 0..100 {
+        let mut child = Command::new("sleep").arg("10").spawn().unwrap();
+        let thread = ThreadId(child.id());
+        let held = Host.hold(thread);
+        Host.let_go(thread);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        if held == Err(Errno::EPERM) {
+            _ = writeln!(io::stderr(), "skipped: holding a child: ptrace is not allowed");
+            return;
+        }
+        assert_eq!(held, Ok(()));
+    }
+}

@@ -26,11 +26,25 @@ pub(super) fn hold(thread: ThreadId) -> Result<(), Errno> {
     loop {
         match next_stop(thread) {
             Ok(libc::SIGSTOP) => return Ok(()),
+            // Tracing caused this one, and passing it on would kill the thread.
+            Ok(libc::SIGTRAP) if is_trap_of_exec(thread) => drop(ptrace!(PTRACE_CONT, thread, 0)?),
             // A signal of its own came before ours, and is passed on.
             Ok(signal) => drop(ptrace!(PTRACE_CONT, thread, signal)?),
             Err(EINTR) => {}
             Err(errno) => return Err(errno),
         }
+    }
+}
+
+/// A traced process sends itself SIGTRAP at the end of an exec. The thread must be stopped at one.
+fn is_trap_of_exec(thread: libc::pid_t) -> bool {
+    // SAFETY: all zeros is a valid `siginfo_t`, the call writes only that, and a signal with the
+    // code SI_USER has a sender.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::ptrace(libc::PTRACE_GETSIGINFO, thread, ptr::null_mut::<c_void>(), &raw mut info) == 0
+            && info.si_code == libc::SI_USER
+            && info.si_pid() == thread
     }
 }
 
