@@ -12,10 +12,11 @@ const HOSTED: [&str; 4] = [
     "aarch64-apple-darwin",
 ];
 const BARE_METAL: &str = "x86_64-unknown-none";
-const NO_STD_CRATES: [&str; 7] = [
+const NO_STD_CRATES: [&str; 8] = [
     "pmukit-core",
     "pmukit-events",
     "pmukit-examples",
+    "pmukit-metrics",
     "pmukit-power",
     "pmukit-solver",
     "pmukit-tables",
@@ -41,10 +42,13 @@ pub(crate) fn run(Args { mut targets }: Args) -> Result<()> {
                 .args(NO_STD_CRATES.map(|name| format!("--package={name}")))
                 .run()?;
         } else {
-            // The system tests are written for Linux, and the benchmarks need a C compiler.
+            // The system tests are written for Linux. criterion compiles some C, which the host's
+            // compiler can do only for targets like its own.
+            let foreign_c = target.contains("windows") || target.contains("apple");
             toolchain::cargo(&sh, "check", target, Library::Std)?
                 .args(["--workspace", "--exclude=pmukit-benches"])
                 .args((!target.contains("linux")).then_some("--exclude=pmukit-system-tests"))
+                .args(foreign_c.then_some("--exclude=pmukit-criterion"))
                 .run()?;
         }
     }
