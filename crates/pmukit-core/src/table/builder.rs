@@ -6,7 +6,7 @@ use alloc::collections::btree_map::Entry;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::layout::{Header, Pool, name_bytes};
+use super::layout::{Header, Pool, Row};
 use super::{EventTable, GroupRegisters, Storage, group, index};
 use crate::{Counter, Event, EventId, Selection};
 
@@ -76,7 +76,7 @@ impl TableBuilder {
     /// The table.
     pub fn build(&self) -> EventTable {
         let mut pool = Pool::default();
-        let header = self.write(&mut pool, Pool::append);
+        let header = self.write(&mut pool, Pool::append_row);
         EventTable { storage: Storage::Shared(pool.bytes.into()), header }
     }
 
@@ -86,19 +86,19 @@ impl TableBuilder {
         let mut pool = Pool::default();
         let write = |table: &Self| {
             let mut record = Vec::new();
-            table.write(&mut pool, Pool::intern).write(&mut record);
+            table.write(&mut pool, Pool::intern_row).write(&mut record);
             pool.intern(record)
         };
         let offsets = tables.into_iter().map(write).collect();
         (pool.bytes, offsets)
     }
 
-    /// Names recur only among several tables, so a lone one can `store_name` without a search.
-    fn write(&self, pool: &mut Pool, store_name: fn(&mut Pool, Vec<u8>) -> u32) -> Header {
+    /// Rows recur only among several tables, so a lone one can `store` them without a search.
+    fn write(&self, pool: &mut Pool, store: fn(&mut Pool, &Event<'_>) -> Row) -> Header {
         let mut rows = Vec::new();
         for (name, event) in self.rows.values() {
-            let name = store_name(pool, name_bytes(name));
-            pool.write_row(name, event, &mut rows);
+            let Row { name, facts } = store(pool, &event.renamed(name));
+            rows.extend([name, facts].map(u32::to_le_bytes).as_flattened());
         }
         let groups = self.group_records(pool);
         let slots = index::build(self.rows.keys().map(String::as_str));

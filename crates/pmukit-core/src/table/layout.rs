@@ -15,7 +15,6 @@ use alloc::vec::Vec;
 use crate::{CounterSet, Event, EventFlags, Filter, RegisterAddress, Route, Selection};
 
 const NO_REGISTER: u32 = u32::MAX;
-const LONGEST_FACTS: usize = 44;
 
 const ALONE: u8 = 1 << 0;
 const HAS_COUNTERS_WITHOUT_SMT: u8 = 1 << 1;
@@ -111,14 +110,17 @@ impl Row {
     }
 }
 
-/// The bytes being written, in which equal records are stored once.
+/// The bytes being written.
 #[derive(Default)]
 pub(super) struct Pool {
     pub(super) bytes: Vec<u8>,
     offsets: BTreeMap<Vec<u8>, u32>,
+    /// The rows that several tables may share, by their bytes in an empty pool.
+    rows: BTreeMap<Vec<u8>, Row>,
 }
 
 impl Pool {
+    /// Stores `record` unless an equal one is stored already.
     pub(super) fn intern(&mut self, record: Vec<u8>) -> u32 {
         *self.offsets.entry(record).or_insert_with_key(|record| {
             let offset = self.bytes.len() as u32;
@@ -127,26 +129,31 @@ impl Pool {
         })
     }
 
-    pub(super) fn append(&mut self, record: Vec<u8>) -> u32 {
-        let offset = self.bytes.len() as u32;
-        self.bytes.extend(record);
-        offset
-    }
-
     pub(super) fn array(&mut self, len: usize, records: Vec<u8>) -> Array {
         Array { offset: self.intern(records), len: len as u32 }
     }
 
-    /// Stores an event whose name is at `name`, and appends its row to `rows`.
-    pub(super) fn write_row(&mut self, name: u32, event: &Event<'_>, rows: &mut Vec<u8>) {
-        rows.extend(name.to_le_bytes());
-        let routes = self.intern(route_bytes(&event.selection.routes));
-        rows.extend(self.intern(fact_bytes(event, routes)).to_le_bytes());
+    /// Stores an event in one piece, so that a first look at it costs one page fault.
+    pub(super) fn append_row(&mut self, event: &Event<'_>) -> Row {
+        let out = &mut self.bytes;
+        let name = out.len() as u32;
+        out.extend((event.name.len() as u32).to_le_bytes());
+        out.extend(event.name.as_bytes());
+        let routes = out.len() as u32;
+        write_routes(&event.selection.routes, out);
+        let facts = out.len() as u32;
+        write_facts(event, routes, out);
+        Row { name, facts }
     }
-}
 
-pub(super) fn name_bytes(name: &str) -> Vec<u8> {
-    [&(name.len() as u32).to_le_bytes(), name.as_bytes()].concat()
+    /// Stores an event unless an equal one is stored already.
+    pub(super) fn intern_row(&mut self, event: &Event<'_>) -> Row {
+        let mut alone = Self::default();
+        alone.append_row(event);
+        let row = self.rows.get(&alone.bytes).copied().unwrap_or_else(|| self.append_row(event));
+        self.rows.insert(alone.bytes, row);
+        row
+    }
 }
 
 #[inline]
@@ -156,15 +163,13 @@ pub(super) fn read_name(bytes: &[u8], offset: u32) -> Option<&[u8]> {
     reader.0.get(..length as usize)
 }
 
-fn route_bytes(routes: &[Route]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(size_of_val(routes));
+fn write_routes(routes: &[Route], out: &mut Vec<u8>) {
     for route in routes {
         out.extend(route.code.to_le_bytes());
         out.extend(route.unit_mask.to_le_bytes());
         out.extend(route.register.map_or(NO_REGISTER, |register| register.0).to_le_bytes());
         out.extend(route.counters.bits().to_le_bytes());
     }
-    out
 }
 
 #[inline]
@@ -181,7 +186,7 @@ fn pack_bits<const N: usize>(bits: [bool; N]) -> u8 {
     bits.into_iter().rev().fold(0, |byte, bit| byte << 1 | u8::from(bit))
 }
 
-fn fact_bytes(event: &Event<'_>, routes_offset: u32) -> Vec<u8> {
+fn write_facts(event: &Event<'_>, routes_offset: u32, out: &mut Vec<u8>) {
     let Selection { routes, counters_without_smt, filter: f, extra, tagging, alone } =
         event.selection;
     let tagged = tagging != Default::default();
@@ -195,7 +200,6 @@ fn fact_bytes(event: &Event<'_>, routes_offset: u32) -> Vec<u8> {
         f.checkpointed,
         f.pin_control,
     ]);
-    let mut out = Vec::with_capacity(LONGEST_FACTS);
     out.extend([present, switches, f.threshold, routes.len() as u8, event.mask_group]);
     out.extend(event.flags.bits().to_le_bytes());
     out.extend(event.minimum_period.to_le_bytes());
@@ -208,7 +212,6 @@ fn fact_bytes(event: &Event<'_>, routes_offset: u32) -> Vec<u8> {
         out.extend(tagging.pebs_enable.to_le_bytes());
         out.extend(tagging.pebs_matrix_vert.to_le_bytes());
     }
-    out
 }
 
 #[inline]

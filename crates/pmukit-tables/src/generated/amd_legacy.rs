@@ -70,20 +70,20 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(482, 493), aliases: Span(27, 28), cores: Span(13, 14), typical: None, default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd-generic
     ],
     cores: &[
-        CoreRecord { name: Span(0, 2), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 6197 }, // k7
-        CoreRecord { name: Span(43, 50), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 35452 }, // k8-revc
-        CoreRecord { name: Span(76, 83), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 42282 }, // k8-revd
-        CoreRecord { name: Span(96, 103), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 50308 }, // k8-reve
-        CoreRecord { name: Span(116, 118), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57609 }, // k8
-        CoreRecord { name: Span(157, 173), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 109826 }, // amd10h-barcelona
-        CoreRecord { name: Span(195, 210), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 124995 }, // amd10h-shanghai
-        CoreRecord { name: Span(231, 237), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 141461 }, // amd10h
-        CoreRecord { name: Span(276, 282), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 153878 }, // amd11h
-        CoreRecord { name: Span(317, 323), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 167243 }, // amd12h
-        CoreRecord { name: Span(357, 363), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 183001 }, // amd14h
-        CoreRecord { name: Span(404, 410), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 207041 }, // amd15h
-        CoreRecord { name: Span(458, 464), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 224927 }, // amd16h
-        CoreRecord { name: Span(482, 493), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 225567 }, // amd-generic
+        CoreRecord { name: Span(0, 2), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 7157 }, // k7
+        CoreRecord { name: Span(43, 50), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 41444 }, // k8-revc
+        CoreRecord { name: Span(76, 83), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 48684 }, // k8-revd
+        CoreRecord { name: Span(96, 103), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57067 }, // k8-reve
+        CoreRecord { name: Span(116, 118), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 64841 }, // k8
+        CoreRecord { name: Span(157, 173), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 127823 }, // amd10h-barcelona
+        CoreRecord { name: Span(195, 210), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 143669 }, // amd10h-shanghai
+        CoreRecord { name: Span(231, 237), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 161008 }, // amd10h
+        CoreRecord { name: Span(276, 282), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 177295 }, // amd11h
+        CoreRecord { name: Span(317, 323), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 194260 }, // amd12h
+        CoreRecord { name: Span(357, 363), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 217039 }, // amd14h
+        CoreRecord { name: Span(404, 410), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 250442 }, // amd15h
+        CoreRecord { name: Span(458, 464), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 273135 }, // amd16h
+        CoreRecord { name: Span(482, 493), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 274178 }, // amd-generic
     ],
     aliases: &[
         Span(2, 8), // athlon

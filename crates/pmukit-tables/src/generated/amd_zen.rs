@@ -38,12 +38,12 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(176, 180), aliases: Span(9, 11), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 26, model: 0x2, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen5
     ],
     cores: &[
-        CoreRecord { name: Span(0, 17), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 820 }, // amd-architectural
-        CoreRecord { name: Span(35, 39), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 27870 }, // zen1
-        CoreRecord { name: Span(92, 96), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 39988 }, // zen2
-        CoreRecord { name: Span(120, 124), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 53467 }, // zen3
-        CoreRecord { name: Span(148, 152), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 88994 }, // zen4
-        CoreRecord { name: Span(176, 180), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 99394 }, // zen5
+        CoreRecord { name: Span(0, 17), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 868 }, // amd-architectural
+        CoreRecord { name: Span(35, 39), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 31756 }, // zen1
+        CoreRecord { name: Span(92, 96), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 47519 }, // zen2
+        CoreRecord { name: Span(120, 124), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 64622 }, // zen3
+        CoreRecord { name: Span(148, 152), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 107727 }, // zen4
+        CoreRecord { name: Span(176, 180), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 120094 }, // zen5
     ],
     aliases: &[
         Span(39, 46), // amdzen1

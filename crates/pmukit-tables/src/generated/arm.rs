@@ -87,30 +87,30 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(0, 17), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 4408 }, // arm-architectural
         CoreRecord { name: Span(32, 42), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 5283 }, // cortex-a34
         CoreRecord { name: Span(42, 52), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 6169 }, // cortex-a35
-        CoreRecord { name: Span(52, 62), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 8815 }, // cortex-a53
-        CoreRecord { name: Span(84, 94), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 13101 }, // cortex-a55
-        CoreRecord { name: Span(102, 112), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 17132 }, // cortex-a57
-        CoreRecord { name: Span(134, 144), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 21053 }, // cortex-a65
-        CoreRecord { name: Span(144, 154), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 17132 }, // cortex-a72
-        CoreRecord { name: Span(162, 172), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22764 }, // cortex-a73
-        CoreRecord { name: Span(172, 182), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 24586 }, // cortex-a75
-        CoreRecord { name: Span(182, 192), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 26694 }, // cortex-a76
-        CoreRecord { name: Span(200, 210), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 26694 }, // cortex-a77
-        CoreRecord { name: Span(210, 220), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28935 }, // cortex-a78
-        CoreRecord { name: Span(220, 231), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33104 }, // cortex-a510
-        CoreRecord { name: Span(231, 242), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 36202 }, // cortex-a710
-        CoreRecord { name: Span(242, 251), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28935 }, // cortex-x1
-        CoreRecord { name: Span(251, 260), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 36202 }, // cortex-x2
-        CoreRecord { name: Span(260, 271), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 21053 }, // neoverse-e1
-        CoreRecord { name: Span(271, 282), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 38242 }, // neoverse-n1
-        CoreRecord { name: Span(288, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40762 }, // neoverse-n2
-        CoreRecord { name: Span(305, 316), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 42914 }, // neoverse-v1
-        CoreRecord { name: Span(322, 333), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40762 }, // neoverse-v2
-        CoreRecord { name: Span(339, 348), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47593 }, // thunderx2
-        CoreRecord { name: Span(380, 385), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 52102 }, // xgene
-        CoreRecord { name: Span(409, 413), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 54339 }, // emag
-        CoreRecord { name: Span(413, 422), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 63618 }, // ampereone
-        CoreRecord { name: Span(422, 432), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 71833 }, // ampereonex
+        CoreRecord { name: Span(52, 62), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 8901 }, // cortex-a53
+        CoreRecord { name: Span(84, 94), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 14176 }, // cortex-a55
+        CoreRecord { name: Span(102, 112), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 18723 }, // cortex-a57
+        CoreRecord { name: Span(134, 144), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 24092 }, // cortex-a65
+        CoreRecord { name: Span(144, 154), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 18723 }, // cortex-a72
+        CoreRecord { name: Span(162, 172), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 26878 }, // cortex-a73
+        CoreRecord { name: Span(172, 182), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28872 }, // cortex-a75
+        CoreRecord { name: Span(182, 192), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30980 }, // cortex-a76
+        CoreRecord { name: Span(200, 210), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30980 }, // cortex-a77
+        CoreRecord { name: Span(210, 220), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33221 }, // cortex-a78
+        CoreRecord { name: Span(220, 231), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 37648 }, // cortex-a510
+        CoreRecord { name: Span(231, 242), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40746 }, // cortex-a710
+        CoreRecord { name: Span(242, 251), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33221 }, // cortex-x1
+        CoreRecord { name: Span(251, 260), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40746 }, // cortex-x2
+        CoreRecord { name: Span(260, 271), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 24092 }, // neoverse-e1
+        CoreRecord { name: Span(271, 282), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 42786 }, // neoverse-n1
+        CoreRecord { name: Span(288, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 45306 }, // neoverse-n2
+        CoreRecord { name: Span(305, 316), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47458 }, // neoverse-v1
+        CoreRecord { name: Span(322, 333), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 45306 }, // neoverse-v2
+        CoreRecord { name: Span(339, 348), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 53355 }, // thunderx2
+        CoreRecord { name: Span(380, 385), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 61005 }, // xgene
+        CoreRecord { name: Span(409, 413), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 64309 }, // emag
+        CoreRecord { name: Span(413, 422), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 74229 }, // ampereone
+        CoreRecord { name: Span(422, 432), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 82815 }, // ampereonex
     ],
     aliases: &[
         Span(17, 22), // armv8

@@ -190,54 +190,54 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(1108, 1127), aliases: Span(82, 82), cores: Span(47, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-arcticwolf
     ],
     cores: &[
-        CoreRecord { name: Span(0, 19), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1495 }, // intel-architectural
-        CoreRecord { name: Span(60, 69), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 66189 }, // nehalemep
-        CoreRecord { name: Span(103, 112), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 79493 }, // nehalemex
-        CoreRecord { name: Span(118, 131), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 118149 }, // westmereep-sp
-        CoreRecord { name: Span(155, 168), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 135216 }, // westmereep-dp
-        CoreRecord { name: Span(174, 184), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 148282 }, // westmereex
-        CoreRecord { name: Span(184, 195), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 198453 }, // sandybridge
-        CoreRecord { name: Span(214, 222), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 211442 }, // jaketown
-        CoreRecord { name: Span(231, 240), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 225333 }, // ivybridge
-        CoreRecord { name: Span(257, 264), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 235902 }, // ivytown
-        CoreRecord { name: Span(273, 280), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 264080 }, // haswell
-        CoreRecord { name: Span(295, 303), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 277065 }, // haswellx
-        CoreRecord { name: Span(312, 321), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 328718 }, // broadwell
-        CoreRecord { name: Span(338, 348), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 339980 }, // broadwellx
-        CoreRecord { name: Span(357, 368), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 358986 }, // broadwellde
-        CoreRecord { name: Span(368, 375), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 406564 }, // skylake
-        CoreRecord { name: Span(433, 441), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 431815 }, // skylakex
-        CoreRecord { name: Span(444, 456), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 642731 }, // cascadelakex
-        CoreRecord { name: Span(459, 466), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 680246 }, // icelake
-        CoreRecord { name: Span(469, 477), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 712058 }, // icelakex
-        CoreRecord { name: Span(480, 489), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 721300 }, // tigerlake
-        CoreRecord { name: Span(492, 502), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 726292 }, // rocketlake
-        CoreRecord { name: Span(505, 519), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 752617 }, // sapphirerapids
-        CoreRecord { name: Span(522, 535), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 763111 }, // emeraldrapids
-        CoreRecord { name: Span(538, 551), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 776490 }, // graniterapids
-        CoreRecord { name: Span(554, 561), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 812804 }, // bonnell
-        CoreRecord { name: Span(574, 584), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 830284 }, // silvermont
-        CoreRecord { name: Span(609, 623), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 840540 }, // knightslanding
-        CoreRecord { name: Span(645, 656), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 840540 }, // knightsmill
-        CoreRecord { name: Span(659, 667), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 858294 }, // goldmont
-        CoreRecord { name: Span(683, 695), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 867128 }, // goldmontplus
-        CoreRecord { name: Span(715, 722), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 869083 }, // tremont
-        CoreRecord { name: Span(746, 756), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 883699 }, // alderlaken
-        CoreRecord { name: Span(756, 768), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 898000 }, // sierraforest
-        CoreRecord { name: Span(771, 787), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 909526 }, // clearwaterforest
-        CoreRecord { name: Span(790, 810), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 915804 }, // alderlake-goldencove
-        CoreRecord { name: Span(810, 829), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 883699 }, // alderlake-gracemont
-        CoreRecord { name: Span(865, 887), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 921317 }, // meteorlake-redwoodcove
-        CoreRecord { name: Span(887, 907), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 926359 }, // meteorlake-crestmont
-        CoreRecord { name: Span(920, 938), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 944515 }, // lunarlake-lioncove
-        CoreRecord { name: Span(938, 955), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 954628 }, // lunarlake-skymont
-        CoreRecord { name: Span(967, 985), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 960210 }, // arrowlake-lioncove
-        CoreRecord { name: Span(985, 1002), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 965248 }, // arrowlake-skymont
-        CoreRecord { name: Span(1002, 1021), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 968744 }, // arrowlake-crestmont
-        CoreRecord { name: Span(1033, 1055), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 976710 }, // pantherlake-cougarcove
-        CoreRecord { name: Span(1055, 1075), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 981220 }, // pantherlake-darkmont
-        CoreRecord { name: Span(1089, 1108), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 993831 }, // novalake-coyotecove
-        CoreRecord { name: Span(1108, 1127), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 996274 }, // novalake-arcticwolf
+        CoreRecord { name: Span(0, 19), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1940 }, // intel-architectural
+        CoreRecord { name: Span(60, 69), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 78603 }, // nehalemep
+        CoreRecord { name: Span(103, 112), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 92145 }, // nehalemex
+        CoreRecord { name: Span(118, 131), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 149646 }, // westmereep-sp
+        CoreRecord { name: Span(155, 168), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 173803 }, // westmereep-dp
+        CoreRecord { name: Span(174, 184), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 189054 }, // westmereex
+        CoreRecord { name: Span(184, 195), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 258186 }, // sandybridge
+        CoreRecord { name: Span(214, 222), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 273825 }, // jaketown
+        CoreRecord { name: Span(231, 240), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 292874 }, // ivybridge
+        CoreRecord { name: Span(257, 264), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 304215 }, // ivytown
+        CoreRecord { name: Span(273, 280), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 349782 }, // haswell
+        CoreRecord { name: Span(295, 303), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 366222 }, // haswellx
+        CoreRecord { name: Span(312, 321), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 445555 }, // broadwell
+        CoreRecord { name: Span(338, 348), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 458401 }, // broadwellx
+        CoreRecord { name: Span(357, 368), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 506566 }, // broadwellde
+        CoreRecord { name: Span(368, 375), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 587061 }, // skylake
+        CoreRecord { name: Span(433, 441), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 623568 }, // skylakex
+        CoreRecord { name: Span(444, 456), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 942197 }, // cascadelakex
+        CoreRecord { name: Span(459, 466), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1004740 }, // icelake
+        CoreRecord { name: Span(469, 477), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052453 }, // icelakex
+        CoreRecord { name: Span(480, 489), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068174 }, // tigerlake
+        CoreRecord { name: Span(492, 502), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073166 }, // rocketlake
+        CoreRecord { name: Span(505, 519), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1129605 }, // sapphirerapids
+        CoreRecord { name: Span(522, 535), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1140472 }, // emeraldrapids
+        CoreRecord { name: Span(538, 551), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1168676 }, // graniterapids
+        CoreRecord { name: Span(554, 561), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1209998 }, // bonnell
+        CoreRecord { name: Span(574, 584), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1236573 }, // silvermont
+        CoreRecord { name: Span(609, 623), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1253044 }, // knightslanding
+        CoreRecord { name: Span(645, 656), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1253044 }, // knightsmill
+        CoreRecord { name: Span(659, 667), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1285038 }, // goldmont
+        CoreRecord { name: Span(683, 695), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1301234 }, // goldmontplus
+        CoreRecord { name: Span(715, 722), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1305240 }, // tremont
+        CoreRecord { name: Span(746, 756), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1325856 }, // alderlaken
+        CoreRecord { name: Span(756, 768), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1346269 }, // sierraforest
+        CoreRecord { name: Span(771, 787), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1363262 }, // clearwaterforest
+        CoreRecord { name: Span(790, 810), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371463 }, // alderlake-goldencove
+        CoreRecord { name: Span(810, 829), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1325856 }, // alderlake-gracemont
+        CoreRecord { name: Span(865, 887), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1377197 }, // meteorlake-redwoodcove
+        CoreRecord { name: Span(887, 907), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1383465 }, // meteorlake-crestmont
+        CoreRecord { name: Span(920, 938), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1411586 }, // lunarlake-lioncove
+        CoreRecord { name: Span(938, 955), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1425466 }, // lunarlake-skymont
+        CoreRecord { name: Span(967, 985), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1431200 }, // arrowlake-lioncove
+        CoreRecord { name: Span(985, 1002), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1436368 }, // arrowlake-skymont
+        CoreRecord { name: Span(1002, 1021), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1439864 }, // arrowlake-crestmont
+        CoreRecord { name: Span(1033, 1055), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1449812 }, // pantherlake-cougarcove
+        CoreRecord { name: Span(1055, 1075), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454571 }, // pantherlake-darkmont
+        CoreRecord { name: Span(1089, 1108), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1476158 }, // novalake-coyotecove
+        CoreRecord { name: Span(1108, 1127), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1478952 }, // novalake-arcticwolf
     ],
     aliases: &[
         Span(19, 27), // ix86arch

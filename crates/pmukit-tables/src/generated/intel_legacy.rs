@@ -67,14 +67,14 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(26, 36), family: Family::WinChipC6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip-c6
         CoreRecord { name: Span(36, 44), family: Family::WinChip2, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip2
         CoreRecord { name: Span(52, 58), family: Family::ViaC3, core_type: None, counters: 0x2, counters_without_smt: None, table: 32 }, // via-c3
-        CoreRecord { name: Span(58, 62), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 11088 }, // ppro
-        CoreRecord { name: Span(98, 101), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 17060 }, // pii
-        CoreRecord { name: Span(117, 121), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 22795 }, // piii
-        CoreRecord { name: Span(140, 149), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32507 }, // pentium-m
-        CoreRecord { name: Span(165, 172), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 56060 }, // coreduo
-        CoreRecord { name: Span(181, 186), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 92049 }, // core2
-        CoreRecord { name: Span(201, 203), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 116044 }, // p4
-        CoreRecord { name: Span(260, 271), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 120579 }, // p4-prescott
+        CoreRecord { name: Span(58, 62), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 12772 }, // ppro
+        CoreRecord { name: Span(98, 101), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 19281 }, // pii
+        CoreRecord { name: Span(117, 121), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 25644 }, // piii
+        CoreRecord { name: Span(140, 149), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 36373 }, // pentium-m
+        CoreRecord { name: Span(165, 172), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 66333 }, // coreduo
+        CoreRecord { name: Span(181, 186), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 116305 }, // core2
+        CoreRecord { name: Span(201, 203), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 143620 }, // p4
+        CoreRecord { name: Span(260, 271), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 148155 }, // p4-prescott
     ],
     aliases: &[
         Span(2, 9), // pentium

@@ -45,15 +45,15 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(169, 173), aliases: Span(11, 12), cores: Span(8, 9), typical: Some(CpuIdentity::Power { pvr: 0x0090_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // pa6t
     ],
     cores: &[
-        CoreRecord { name: Span(0, 6), family: Family::Power4, core_type: None, counters: 0xff, counters_without_smt: None, table: 56318 }, // power4
-        CoreRecord { name: Span(24, 30), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 96932 }, // ppc970
-        CoreRecord { name: Span(42, 50), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 133235 }, // ppc970mp
-        CoreRecord { name: Span(66, 72), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 230980 }, // power5
-        CoreRecord { name: Span(84, 91), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 307397 }, // power5+
-        CoreRecord { name: Span(111, 119), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 379078 }, // power5++
-        CoreRecord { name: Span(133, 139), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 455608 }, // power6
-        CoreRecord { name: Span(151, 157), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 596511 }, // power7
-        CoreRecord { name: Span(169, 173), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 599743 }, // pa6t
+        CoreRecord { name: Span(0, 6), family: Family::Power4, core_type: None, counters: 0xff, counters_without_smt: None, table: 67498 }, // power4
+        CoreRecord { name: Span(24, 30), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 122387 }, // ppc970
+        CoreRecord { name: Span(42, 50), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 174399 }, // ppc970mp
+        CoreRecord { name: Span(66, 72), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 301492 }, // power5
+        CoreRecord { name: Span(84, 91), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 416507 }, // power5+
+        CoreRecord { name: Span(111, 119), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 533686 }, // power5++
+        CoreRecord { name: Span(133, 139), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 661912 }, // power6
+        CoreRecord { name: Span(151, 157), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 867847 }, // power7
+        CoreRecord { name: Span(169, 173), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 871861 }, // pa6t
     ],
     aliases: &[
         Span(6, 18), // ppc64/power4
