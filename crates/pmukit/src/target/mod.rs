@@ -152,8 +152,15 @@ impl Target {
 
     /// The CPU with this name, in any letter case: pmukit's own, OProfile's (`i386/core_2`),
     /// libpfm's (`skx`), or an identity (`GenuineIntel-6-55-4`).
+    #[inline]
     pub fn named(name: &str) -> Result<Self, UnknownCpu> {
-        let name = name.trim();
+        pmukit_tables::by_name(name.trim_ascii())
+            .map_or_else(|| Self::named_otherwise(name.trim()), |cpu| Ok(Self::built_in(cpu)))
+    }
+
+    /// Apart from the usual case, whose first call costs a page fault for each piece of code.
+    #[cold]
+    fn named_otherwise(name: &str) -> Result<Self, UnknownCpu> {
         if let Some(cpu) = pmukit_tables::by_name(name) {
             return Ok(Self::built_in(cpu));
         }

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use anstream::StripStream;
+use anstream::ColorChoice;
+use anstream::adapter::strip_bytes;
 
 use crate::problem::Problem;
 
@@ -51,19 +52,25 @@ impl Destination {
         render(&mut text)?;
         match self {
             _ if text.is_empty() => Ok(()),
-            Self::Stderr => anstream::stderr()
-                .write_all(&text)
+            Self::Stderr => write_to_stderr(&text)
                 .map_err(|error| unwritable("standard error".as_ref(), &error)),
             Self::File(file) => file.write(&text).map_err(|error| unwritable(&file.path, &error)),
         }
     }
 }
 
+/// Left to itself, a stream without colour would write each piece between two styles apart.
+fn write_to_stderr(styled: &[u8]) -> io::Result<()> {
+    let mut stderr = anstream::stderr();
+    match stderr.current_choice() {
+        ColorChoice::Never => io::stderr().write_all(&strip_bytes(styled).into_vec()),
+        _ => stderr.write_all(styled),
+    }
+}
+
 impl ResultFile {
     fn write(&mut self, styled: &[u8]) -> io::Result<()> {
-        let mut plain = StripStream::new(Vec::new());
-        plain.write_all(styled)?;
-        let text = plain.into_inner();
+        let text = strip_bytes(styled).into_vec();
         self.add_whole(&text)?;
         // Unlike a rename, this keeps the file's owner and links, and needs no writable folder.
         if std::mem::take(&mut self.holds_old_results) {
