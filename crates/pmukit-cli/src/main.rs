@@ -1,7 +1,5 @@
 //! The `pmukit` command: arguments and rendering over the `pmukit` crate.
 
-#![allow(dead_code)]
-
 mod args;
 mod commands;
 mod descriptors;

@@ -10,6 +10,7 @@
 //! let events = [ResolvedEvent::new("page-faults", vec![source])];
 //!
 //! let backend = pmukit_perf::PerfEvent::default();
+//! # if backend.capabilities().is_empty() { eprintln!("skipped: no perf_event"); return Ok(()); }
 //! let mut session = backend.open(&events, &Scope::ThisThread(Children::Excluded))?;
 //! session.start()?;
 //! std::hint::black_box(vec![1_u8; 1 << 20]);

@@ -1,7 +1,5 @@
 //! The `pmukit` binary as a user runs it, one module a command.
 
-#![allow(dead_code)]
-
 mod check;
 mod compare;
 mod cpus;

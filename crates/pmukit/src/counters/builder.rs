@@ -17,6 +17,7 @@ use crate::{BackendKind, Error, Target};
 /// ```
 /// use pmukit::{Counters, Privilege};
 ///
+/// # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 /// let counters = Counters::builder().privilege(Privilege::USER).open("page-faults")?;
 /// # Ok::<(), pmukit::Error>(())
 /// ```
@@ -35,6 +36,7 @@ pub struct Builder {
 
 /// Events to count: a list such as `"cycles,instructions"`, or events that are already resolved.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Events<'a> {
     /// A list in the builder's dialect. It may be empty.
     List(&'a str),

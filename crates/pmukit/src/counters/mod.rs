@@ -29,6 +29,7 @@ use crate::{Error, Readings, Target};
 /// that the machine cannot count has a reading with the reason; opening fails only if none can.
 ///
 /// ```
+/// # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 /// let mut counters = pmukit::Counters::this_thread("page-faults,instructions")?;
 /// let (_, readings) = counters.measure(|| vec![1_u8; 1 << 20])?;
 /// println!("{readings}");

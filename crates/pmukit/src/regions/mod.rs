@@ -11,6 +11,7 @@
 //!     REGIONS.measure("sort", || data.sort());
 //! }
 //!
+//! # if pmukit::Counters::this_thread("page-faults").is_err() { eprintln!("skipped: no counters"); return Ok(()); }
 //! let report = REGIONS.report()?;
 //! assert_eq!(report.get(&["request", "sort"]).unwrap().calls(), 3);
 //! println!("{report}");
