@@ -7,8 +7,7 @@ use std::time::Duration;
 use criterion::{Criterion, criterion_group, criterion_main};
 use pmukit::Target;
 use pmukit::plan::PlanOptions;
-use pmukit::resolve::Syntax;
-use pmukit_core::{EventFlags, ResolvedEvent};
+use pmukit_benches::planning::hundred_events;
 use pmukit_solver::{Busy, Demand, place};
 
 /// Gives the first event each free counter in turn, and recurses on the rest. It works on bit masks
@@ -78,18 +77,6 @@ fn placement(criterion: &mut Criterion) {
     compare(criterion, "12 on 11", &[vec![0x7ff; 12]]);
     // With a thirteenth event and two more counters, counting alone cannot refuse them.
     compare(criterion, "12 on 11, and 1 elsewhere", &[[vec![0x7ff; 12], vec![0x1800]].concat()]);
-}
-
-/// A hundred events from all over a CPU's table, each of which can be counted alone.
-fn hundred_events(target: &Target) -> Vec<ResolvedEvent> {
-    let listed = target.cores()[0]
-        .table
-        .iter()
-        .filter(|(_, event)| !event.flags.contains(EventFlags::ALIAS));
-    let resolved = listed.filter_map(|(_, event)| target.resolve(event.name, Syntax::Pfm).ok());
-    let countable: Vec<_> =
-        resolved.filter(|alone| target.plan(alone, &PlanOptions::default()).is_ok()).collect();
-    (0..100).flat_map(|n| countable[n * countable.len() / 100].clone()).collect()
 }
 
 fn planning(criterion: &mut Criterion) {

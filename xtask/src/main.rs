@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod cache;
 mod codegen;
 mod cross;
@@ -24,6 +25,8 @@ enum Task {
     Vm(vm::Args),
     /// Type-check the workspace for other systems and for bare metal
     Cross(cross::Args),
+    /// Measure each speed target beside its peer
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         Task::Codegen(args) => codegen::run(args),
         Task::Vm(args) => vm::run(args),
         Task::Cross(args) => cross::run(args),
+        Task::Bench(args) => bench::run(args),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

@@ -1,0 +1,102 @@
+//! The rows that time library calls.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use pmukit_benches::encoding::{CPU, KINDS, Strings};
+use pmukit_benches::intel_json;
+use pmukit_benches::libpfm::Libpfm;
+
+use crate::row::Row;
+use crate::sibling;
+use crate::timing::{command, figures, interleave, least, median, per_call};
+
+pub(crate) fn encode() -> Result<Vec<Row>> {
+    #[allow(unsafe_code)]
+    // SAFETY: this program has one thread.
+    let libpfm = unsafe { Libpfm::load(CPU) }?;
+    let row = |(kind, events): (&str, [_; 4])| {
+        let strings = Strings::new(&libpfm, events)?;
+        let times = interleave(1000, |side| match side {
+            0 => Ok(per_call(1000, || strings.ours())),
+            _ => Ok(per_call(100, || strings.theirs())),
+        })?;
+        let each = times.map(|times| least(times) / events.len() as f64);
+        Ok(Row::time(&format!("Encode a string, {kind}"), "libpfm4", each, 0.1))
+    };
+    KINDS.into_iter().map(row).collect()
+}
+
+pub(crate) fn first_encoding() -> Result<Vec<Row>> {
+    let row = |(through, program)| {
+        let mut commands =
+            [command(sibling(program)?, [""; 0]), command(sibling("probe")?, ["first-libpfm4"])];
+        // Page faults are most of it, and their number varies with the addresses a process gets.
+        let times = interleave(300, |side| Ok(figures(&mut commands[side])?[0]))?.map(median);
+        Ok(Row::time(&format!("The first encoding, {through}"), "libpfm4", times, 0.2))
+    };
+    let programs = [("by the facade", "first_facade"), ("by the lower crates", "first_crates")];
+    programs.into_iter().map(row).collect()
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn read() -> Result<Vec<Row>> {
+    use pmukit_benches::reading::{BareGroup, OurGroup};
+
+    // The kernel's cost depends on where a group lands in memory, so each round has new ones.
+    let times = interleave(200, |side| {
+        let mut batches = Vec::new();
+        if side == 0 {
+            let mut group = OurGroup::open()?;
+            batches.extend((0..20).map(|_| per_call(500, || group.read())));
+        } else {
+            let group = BareGroup::open()?;
+            batches.extend((0..20).map(|_| per_call(500, || group.read())));
+        }
+        Ok(least(batches))
+    })?;
+    Ok(vec![Row::time("Read a group of 3 by system call", "a bare `read`", times.map(least), 1.05)])
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn read() -> Result<Vec<Row>> {
+    anyhow::bail!("it needs Linux")
+}
+
+pub(crate) fn load(given: Option<&Path>) -> Result<Vec<Row>> {
+    const JSON_LOAD: &str = "import json, sys, time
+start = time.process_time()
+with open(sys.argv[1], encoding='utf-8') as file: json.load(file)
+print(time.process_time() - start)";
+
+    let file = match given {
+        Some(path) => serde_json::from_slice(&std::fs::read(path)?)?,
+        None => intel_json::stand_in()?,
+    };
+    let folder = tempfile::tempdir()?;
+    let sizes = ["tenfold.json", "once.json"].map(|name| folder.path().join(name));
+    intel_json::write_repeated(&file, 10, &sizes[0])?;
+    intel_json::write_repeated(&file, 1, &sizes[1])?;
+
+    let probe = sibling("probe")?;
+    let ours = |path: &Path| figures(command(&probe, ["load"]).arg(path));
+    let path = given.unwrap_or(&sizes[1]);
+    let times =
+        interleave(30, |side| match side {
+            0 => Ok(ours(path)?[0]),
+            _ => Ok(figures(command("python3", ["-c", JSON_LOAD]).arg(path))
+                .context("needs python3")?[0]),
+        })?;
+    let runs = interleave(30, |side| ours(&sizes[side]))?;
+    let column = |n: usize| runs.each_ref().map(|runs| runs.iter().map(|run| run[n]).collect());
+    let [many, few] = column(2).map(median);
+    ensure!(many == 10.0 * few, "the tables have {many} and {few} rows");
+
+    let origin = if given.is_some() { "Intel's" } else { "generated" };
+    let work = format!("Load {origin} JSON, {few} events");
+    Ok(vec![
+        Row::time(&work, "`json.load`", times.map(least), 1.0),
+        Row::time("Ten times the events, time", "the file itself", column(0).map(least), 12.0),
+        Row::memory("Ten times the events, memory", "the file itself", column(1).map(median), 12.0),
+    ])
+}
