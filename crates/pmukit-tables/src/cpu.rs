@@ -31,6 +31,7 @@ pub struct DefaultEvent {
 
 impl Cpu {
     /// Our name for it, such as `skylakex`.
+    #[inline]
     pub fn name(&self) -> &'static str {
         self.family.text(self.record.name)
     }
@@ -70,6 +71,7 @@ impl Cpu {
         self.record.is_core_type
     }
 
+    #[inline]
     fn new(family: &'static CpuFamily, record: &'static CpuRecord) -> Self {
         Self { family, record, identity: record.typical, reached_by: record.name }
     }
@@ -78,6 +80,7 @@ impl Cpu {
         family.cpus.iter().map(move |record| Self::new(family, record))
     }
 
+    #[inline]
     pub(crate) fn named(family: &'static CpuFamily, name: &str) -> Option<Self> {
         let text = family.text.as_bytes();
         let compare =

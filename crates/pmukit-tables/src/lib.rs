@@ -34,6 +34,7 @@ pub fn cpus() -> impl Iterator<Item = Cpu> + Clone {
 
 /// The CPU with this name or alias, in any letter case. The name of one core type of a hybrid
 /// part, such as `adl_grt`, gives a CPU with only that type.
+#[inline]
 pub fn by_name(name: &str) -> Option<Cpu> {
     generated::FAMILIES.iter().find_map(|family| Cpu::named(family, name))
 }

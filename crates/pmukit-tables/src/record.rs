@@ -23,12 +23,14 @@ pub(crate) struct CpuFamily {
 }
 
 impl CpuFamily {
+    #[inline]
     pub(crate) fn text(&self, span: Span) -> &'static str {
         &self.text[span.range()]
     }
 }
 
 /// Shorter names first, so that most comparisons read no text. `known` is in lower case.
+#[inline]
 pub(crate) fn compare_names(known: &[u8], typed: &[u8]) -> Ordering {
     let letters = || known.iter().copied().cmp(typed.iter().map(u8::to_ascii_lowercase));
     known.len().cmp(&typed.len()).then_with(letters)
@@ -39,6 +41,7 @@ pub(crate) fn compare_names(known: &[u8], typed: &[u8]) -> Ordering {
 pub(crate) struct Span(pub(crate) u16, pub(crate) u16);
 
 impl Span {
+    #[inline]
     pub(crate) fn range(self) -> core::ops::Range<usize> {
         self.0.into()..self.1.into()
     }

@@ -44,6 +44,7 @@ pub(crate) struct Intel {
 }
 
 impl Intel {
+    #[inline]
     pub(crate) fn new(
         version: u8,
         identity: Option<X86Identity>,
@@ -64,6 +65,7 @@ impl Intel {
         Self { version, core, valid_bits, full_width_alias: false, missing_events: 0 }
     }
 
+    #[inline]
     pub(crate) fn usual_width(self) -> Width {
         use Microarchitecture::{Bonnell, KnightsLanding, Silvermont};
         let narrow = self.version < 3 || matches!(self.core, Bonnell | Silvermont | KnightsLanding);

@@ -31,6 +31,7 @@ pub(crate) enum Microarchitecture {
 }
 
 impl Microarchitecture {
+    #[inline]
     pub(crate) fn of(identity: Option<X86Identity>, core_type: Option<CoreType>) -> Self {
         let Some(X86Identity { vendor: X86Vendor::INTEL, family, model, .. }) = identity else {
             return Self::Unknown;
@@ -66,6 +67,7 @@ impl Microarchitecture {
     }
 
     /// Whether the design has transactional memory, even if some parts turn it off.
+    #[inline]
     pub(crate) fn has_transactions(self) -> bool {
         use Microarchitecture::*;
         matches!(self, Haswell | Skylake | IceLake | GoldenCove | RedwoodCove | Unknown)

@@ -32,6 +32,7 @@ impl X86Pmu {
     ///
     /// Optional fields and counter widths follow from the processor's model. On a running machine,
     /// [`X86Pmu::with_cpuid`] replaces them with what the processor reports.
+    #[inline]
     pub fn new(pmu: &Pmu) -> Option<Self> {
         let identity: Option<X86Identity> = match pmu.identity {
             Some(CpuIdentity::X86(identity)) => Some(identity),

@@ -55,6 +55,7 @@ fn same_name(a: &[u8], b: &[u8]) -> bool {
 }
 
 impl EventTable {
+    #[inline]
     pub(super) fn find_bytes(&self, name: &[u8]) -> Option<EventId> {
         let slots = self.header.slots;
         for slot in probes(name, slots.len) {

@@ -65,11 +65,13 @@ impl EventTable {
     }
 
     /// The row with this name, in any letter case.
+    #[inline]
     pub fn find(&self, name: &str) -> Option<EventId> {
         self.find_bytes(name.as_bytes())
     }
 
     /// The row named `event.mask`, in any letter case.
+    #[inline]
     pub fn find_mask(&self, event: &str, mask: &str) -> Option<EventId> {
         let mut buffer = [b'.'; 96];
         let Some(name) = buffer.get_mut(..event.len() + 1 + mask.len()) else {

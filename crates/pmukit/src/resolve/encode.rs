@@ -53,6 +53,7 @@ impl Target {
     /// assert_eq!((encoding.perf.config, encoding.privilege.to_string()), (0x180010e, "u".into()));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn encode(&self, event: &str, syntax: Syntax) -> Result<Encoding, EventError> {
         if let [core] = self.cores()
             && core.pmu.family != Family::Other

@@ -58,6 +58,7 @@ pub enum Encoder {
 
 impl Core {
     /// A core with the encoder for `pmu`'s family.
+    #[inline]
     pub fn new(pmu: Pmu, table: EventTable) -> Self {
         let encoder = match X86Pmu::new(&pmu) {
             Some(x86) => Encoder::X86(x86),
@@ -174,6 +175,7 @@ impl Target {
     }
 
     /// A CPU that the caller describes.
+    #[inline]
     pub fn from_cores(name: impl Into<Cow<'static, str>>, cores: Vec<Core>) -> Self {
         Self {
             name: name.into(),
@@ -186,6 +188,7 @@ impl Target {
         }
     }
 
+    #[inline]
     fn built_in(cpu: Cpu) -> Self {
         let mut cores: Vec<_> = cpu.cores().map(|(pmu, table)| Core::new(pmu, table)).collect();
         if cores.len() > 1 {
