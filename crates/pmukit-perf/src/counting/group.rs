@@ -132,7 +132,7 @@ impl KernelGroup {
         !self.pages.is_empty() && self.pages.iter().all(readable)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, tallies: &mut [Tally], edge: Edge) -> io::Result<()> {
         if !self.pages.is_empty() && self.read_pages(tallies, edge).is_some() {
             return Ok(());
@@ -147,6 +147,7 @@ impl KernelGroup {
         Ok(())
     }
 
+    #[inline(never)]
     fn read_pages(&self, tallies: &mut [Tally], edge: Edge) -> Option<()> {
         for (part, page) in self.parts.iter().zip(&self.pages) {
             *tallies.get_mut((*part)?)? = page.get()?.read(&ThisCpu, edge)?;
@@ -155,23 +156,32 @@ impl KernelGroup {
     }
 
     /// Fills `words` by system call, and returns the times that the members share.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_words(&mut self) -> io::Result<Tally> {
-        let Some(leader) = self.files.first() else { return Ok(Tally::default()) };
-        if let Some(loss) = self.loss {
-            return Ok(self.lost(loss));
-        }
+        let (enabled_ns, disturbances) = match self.fetch()? {
+            None => (self.words[1], 0),
+            Some(loss) => self.lost(loss),
+        };
+        let mut tally = Tally::new(0, enabled_ns, self.words[2]);
+        tally.disturbances = disturbances;
+        Ok(tally)
+    }
+
+    /// Fills `words`, unless the kernel has ended the group.
+    #[inline(always)]
+    fn fetch(&mut self) -> io::Result<Option<Loss>> {
+        let (Some(leader), None) = (self.files.first(), self.loss) else { return Ok(self.loss) };
         let least_enabled_ns = self.stopwatch.as_ref().map_or(0, Stopwatch::least_enabled_ns);
         let length = sys::read(leader, &mut self.words).or_else(|error| self.read_again(error))?;
         Ok(if length == 0 {
-            self.lost(Loss::Evicted)
+            Some(Loss::Evicted)
         } else if self.words[1] < least_enabled_ns
             // Taking a CPU offline also breaks up its groups.
             || length < self.words.len() && self.stopwatch.is_some()
         {
-            self.lost(Loss::CpuOffline)
+            Some(Loss::CpuOffline)
         } else {
-            Tally::new(0, self.words[1], self.words[2])
+            None
         })
     }
 
@@ -191,18 +201,15 @@ impl KernelGroup {
         Err(error)
     }
 
-    /// The times of a group of which the kernel has nothing more to tell.
+    /// The enabled time and the disturbances of a group of which the kernel has nothing more to tell.
     #[cold]
-    fn lost(&mut self, loss: Loss) -> Tally {
+    fn lost(&mut self, loss: Loss) -> (u64, u32) {
         self.loss = Some(loss);
-        let elapsed = self.opened.elapsed();
-        let mut tally = Tally::new(0, self.words[1].max(elapsed.as_nanos() as u64), self.words[2]);
-        if tally.running_ns > 0 || loss == Loss::CpuOffline {
+        if self.words[2] > 0 || loss == Loss::CpuOffline {
             // It rises, so that every later interval is spoilt too.
             self.reads_since_loss = self.reads_since_loss.saturating_add(1);
-            tally.disturbances = self.reads_since_loss;
         }
-        tally
+        (self.words[1].max(self.opened.elapsed().as_nanos() as u64), self.reads_since_loss)
     }
 }
 

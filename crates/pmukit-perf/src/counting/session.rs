@@ -95,17 +95,31 @@ impl PerfSession {
                 "a read needs exactly one tally for each part",
             ));
         }
-        let mut read_all = |tallies: &mut [Tally]| {
-            self.groups.iter_mut().try_for_each(|group| group.read(tallies, edge))
-        };
-        let mut outcome = read_all(tallies);
-        if outcome.is_ok() && !self.core_time.clocks.is_empty() {
-            if self.core_time.needs_clocks(tallies) {
-                outcome = self.core_time.read_clocks().and_then(|()| read_all(tallies));
-            }
-            self.core_time.correct(tallies);
+        self.read_each(tallies, edge)?;
+        if self.core_time.clocks.is_empty() {
+            return Ok(());
         }
-        outcome.map_err(|error| system_failure("read", &error))
+        self.correct_for_core_types(tallies, edge)
+    }
+
+    /// The CPU mispredicts each return that follows a system call, so the call is made from the
+    /// outermost frame.
+    #[inline(always)]
+    fn read_each(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+        for group in &mut self.groups {
+            group.read(tallies, edge).map_err(read_failure)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn correct_for_core_types(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+        if self.core_time.needs_clocks(tallies) {
+            self.core_time.read_clocks().map_err(read_failure)?;
+            self.read_each(tallies, edge)?;
+        }
+        self.core_time.correct(tallies);
+        Ok(())
     }
 }
 
@@ -184,6 +198,11 @@ impl Session for PerfSession {
         });
         Some(diagnosis::never_scheduled(members.as_deref(), watchdog_is_on()))
     }
+}
+
+#[cold]
+fn read_failure(error: io::Error) -> Failure {
+    system_failure("read", &error)
 }
 
 #[cold]
