@@ -125,9 +125,8 @@ fn read_event<'a>(reader: &mut Reader, object: Value<'_>, entry: &Entry<'a>) -> 
 /// Linux's files hold wider codes and masks, but in Intel's each is one byte of the selector.
 fn check_core_widths(reader: &mut Reader, entry: &Entry<'_>) {
     for list in [entry.code, entry.unit_mask].into_iter().flatten() {
-        let mut numbers = list.written().split(',').map(str::trim);
         let parse = |number| Radix::Prefixed.parse(number);
-        if numbers.any(|number| parse(number).is_some_and(|value| value > 0xff)) {
+        if list.listed().any(|number| parse(number).is_some_and(|value| value > 0xff)) {
             reader.error(list.location(), "a core event's code and mask are at most 0xFF");
         }
     }

@@ -8,10 +8,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use super::Location;
 use super::reader::{Radix, Reader};
 use super::source::Source;
+
+/// Every event has several short lists, which would be most of a file's allocations.
+pub(super) type List<T> = SmallVec<[T; 8]>;
 
 /// A JSON value that has not been interpreted yet.
 #[derive(Clone, Copy)]
@@ -36,8 +40,8 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn text(self) -> Cow<'a, str> {
-        let unescaped = self.json.contains('\\').then(|| serde_json::from_str::<String>(self.json));
-        match unescaped {
+        let escape = memchr::memchr(b'\\', self.json.as_bytes());
+        match escape.map(|_| serde_json::from_str::<String>(self.json)) {
             Some(Ok(text)) => Cow::Owned(text.trim().into()),
             _ => Cow::Borrowed(self.written()),
         }
@@ -67,11 +71,17 @@ impl<'a> Value<'a> {
     }
 
     /// A list of numbers with commas between them.
-    pub(super) fn numbers<T: TryFrom<u64>>(self, reader: &mut Reader) -> Option<Vec<T>> {
+    pub(super) fn numbers<T: TryFrom<u64>>(self, reader: &mut Reader) -> Option<List<T>> {
         if self.is_blank() {
-            return Some(Vec::new());
+            return Some(List::new());
         }
-        self.written().split(',').map(|digits| self.item(reader, digits.trim_ascii())).collect()
+        self.listed().map(|digits| self.item(reader, digits)).collect()
+    }
+
+    /// The pieces between its commas.
+    pub(super) fn listed(self) -> impl Iterator<Item = &'a str> {
+        // On short text an array is a quicker pattern than a lone character.
+        self.written().split([',']).map(str::trim_ascii)
     }
 
     /// Reads the value as a `T`, or reports where that failed.

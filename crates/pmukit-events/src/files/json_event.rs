@@ -4,7 +4,7 @@ use pmukit_core::{
     Counter, CounterSet, EventFlags, Filter, RegisterAddress, Route, Routes, Selection,
 };
 
-use super::json::{Entry, Value, text_of};
+use super::json::{Entry, List, Value, text_of};
 use super::reader::Reader;
 use super::{EventRecord, UncoreEvent};
 
@@ -112,20 +112,20 @@ fn flags(reader: &mut Reader, entry: &Entry<'_>) -> EventFlags {
 }
 
 /// Reads `0,1,2,3` or `Fixed counter 1`.
-fn counters(reader: &mut Reader, list: Value<'_>) -> Vec<Counter> {
+fn counters(reader: &mut Reader, list: Value<'_>) -> List<Counter> {
     let counters = match list.written().rsplit_once(' ') {
         Some((kind, number)) if kind.eq_ignore_ascii_case("fixed counter") => {
-            number.parse().ok().and_then(Counter::fixed).map(|counter| vec![counter])
+            number.parse().ok().and_then(Counter::fixed).map(|counter| smallvec::smallvec![counter])
         }
         // Linux's older files number the fixed counters from 32.
         _ => match list.numbers::<u8>(reader) {
             Some(bits) => bits.into_iter().map(Counter::from_bit).collect(),
-            None => return Vec::new(),
+            None => return List::new(),
         },
     };
     counters.unwrap_or_else(|| {
         reader.error(list.location(), "expected counters such as `0,1,2,3` or `Fixed counter 1`");
-        Vec::new()
+        List::new()
     })
 }
 
@@ -144,20 +144,20 @@ pub(super) fn fixed_route(counter: Counter) -> Route {
 
 /// The keys that may list alternatives, which pair up by position.
 struct Lists {
-    codes: Vec<u64>,
-    masks: Vec<u16>,
+    codes: List<u64>,
+    masks: List<u16>,
     second_mask: u8,
-    registers: Vec<u32>,
-    counters: Vec<Counter>,
+    registers: List<u32>,
+    counters: List<Counter>,
 }
 
 impl Lists {
     fn read(reader: &mut Reader, entry: &Entry<'_>) -> Self {
-        fn list<T: TryFrom<u64>>(reader: &mut Reader, value: Option<Value<'_>>) -> Vec<T> {
+        fn list<T: TryFrom<u64>>(reader: &mut Reader, value: Option<Value<'_>>) -> List<T> {
             value.and_then(|value| value.numbers(reader)).unwrap_or_default()
         }
         let mut registers = list(reader, entry.registers);
-        registers.retain(|&register| register != 0);
+        registers.retain(|&mut register| register != 0);
         Self {
             codes: list(reader, entry.config.or(entry.code)),
             masks: list(reader, entry.unit_mask),

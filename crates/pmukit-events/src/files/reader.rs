@@ -43,7 +43,7 @@ impl Reader {
         let mut bytes = Vec::with_capacity(size as usize + 1);
         file.take(room + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         self.spend(path, bytes.len())?;
-        if bytes.contains(&0) {
+        if memchr::memchr(0, &bytes).is_some() {
             return Err(LoadError::NotText { path: path.into() });
         }
         Ok(Source::new(path.into(), bytes))
