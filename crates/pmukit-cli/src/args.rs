@@ -84,6 +84,28 @@ impl EventArgs {
     }
 }
 
+// The events of a command that runs no program, so that `-e` may be left out.
+#[derive(clap::Args)]
+pub(crate) struct BareEventArgs {
+    #[command(flatten)]
+    flagged: EventArgs,
+    /// Events, as for -e
+    #[arg(value_name = "EVENTS", conflicts_with = "events")]
+    bare: Vec<String>,
+}
+
+impl BareEventArgs {
+    /// At least one list of events, whichever way they were given.
+    pub(crate) fn required(&self) -> Result<EventArgs, Problem> {
+        let events = [&*self.flagged.events, &*self.bare].concat();
+        if events.is_empty() {
+            let problem = Problem::bad_input("no event was given");
+            return Err(problem.help("name some, as in `-e cycles:u,instructions`"));
+        }
+        Ok(EventArgs { events, syntax: self.flagged.syntax })
+    }
+}
+
 // What to count, if not the command itself.
 #[derive(clap::Args)]
 pub(crate) struct ScopeArgs {

@@ -7,14 +7,14 @@ use pmukit::resolve::Syntax;
 use pmukit_core::{Privilege, RegisterValue, ResolvedEvent, Source, SourceKind, Virtualization};
 use serde::{Serialize, Serializer};
 
-use crate::args::{EventArgs, TargetArgs, event_problem};
+use crate::args::{BareEventArgs, EventArgs, TargetArgs, event_problem};
 use crate::output::{self, Align, Columns, FAINT, HEADING, Hex};
 use crate::problem::{Exit, Outcome, Problem};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    events: EventArgs,
+    events: BareEventArgs,
     #[command(flatten)]
     target: TargetArgs,
     /// Write the events in this dialect instead: perf, pfm, operf, ocount, pmcstat or likwid
@@ -71,17 +71,13 @@ fn by_key<S: Serializer>(values: &[RegisterValue], serializer: S) -> Result<S::O
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    if args.events.events.is_empty() {
-        return Err(
-            Problem::bad_input("no event was given").help("name some with -e, as in `-e cycles:u`")
-        );
-    }
+    let given = args.events.required()?;
     let target = args.target.target()?;
-    let events = args.events.resolve(&target)?;
+    let events = given.resolve(&target)?;
     if let Some(failure) = events.iter().find_map(|event| event.unavailable.clone()) {
         return Err(failure.into());
     }
-    let mut translations = translate(&target, &args)?.into_iter();
+    let mut translations = translate(&target, &given, args.to)?.into_iter();
     let events = events.iter().map(|event| encode(&target, event, translations.next()));
     let report = Report { cpu: target.name(), events: events.collect() };
     if args.json {
@@ -105,9 +101,13 @@ pub(crate) fn run(args: Args) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn translate(target: &Target, args: &Args) -> Result<Vec<String>, Problem> {
-    let Some(to) = args.to else { return Ok(Vec::new()) };
-    let (lists, from) = (&args.events.events, args.events.syntax);
+fn translate(
+    target: &Target,
+    given: &EventArgs,
+    to: Option<Syntax>,
+) -> Result<Vec<String>, Problem> {
+    let Some(to) = to else { return Ok(Vec::new()) };
+    let (lists, from) = (&given.events, given.syntax);
     target
         .translate(lists, from, to)
         .map_err(|(position, error)| event_problem(&lists[position], &error))

@@ -103,3 +103,13 @@ fn faults_have_their_status_and_their_way_out() {
         assert!(stderr.contains(words), "{args:?}: {stderr}");
     }
 }
+
+#[test]
+fn events_need_no_flag_where_no_command_is_run() {
+    for command in ["encode", "plan"] {
+        let bare = json(&[command, "mul,branches", "--cpu", "core2", "div"]);
+        assert_eq!(bare, json(&[command, "--cpu", "core2", "-e", "mul,branches", "-e", "div"]));
+        // Their order would be in doubt.
+        pmukit().args([command, "--cpu", "core2", "mul", "-e", "div"]).assert().code(2);
+    }
+}

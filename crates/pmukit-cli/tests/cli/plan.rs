@@ -164,7 +164,7 @@ fn what_cannot_be_planned_says_why() {
         assert!(stderr.contains(message), "{line}: {stderr}");
     };
     check("--cpu core2 -e {mul,div}", 3, "move one of them out of the braces");
-    check("--cpu core2", 2, "no events to plan");
+    check("--cpu core2", 2, "no event was given");
     check("--cpu core2 -e mul --reserve 2", 2, "core2 has no counter 2");
     check("--cpu core2 -e mul --reserve 1-0", 2, "such as 3, 0-2 or fixed1");
     check("--cpu core2 -e mul --hyper-thread 0", 2, "is for the Pentium 4");

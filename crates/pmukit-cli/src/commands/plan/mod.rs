@@ -9,14 +9,14 @@ use pmukit::Target;
 use pmukit::plan::{HyperThread, Pass, Plan, PlanError, PlanOptions};
 use pmukit_core::{Counter, CounterSet, Family, Program, ResolvedEvent, SourceKind};
 
-use crate::args::{EventArgs, TargetArgs};
+use crate::args::{BareEventArgs, TargetArgs};
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    events: EventArgs,
+    events: BareEventArgs,
     #[command(flatten)]
     target: TargetArgs,
     /// Exit with status 3 unless the events fit together
@@ -97,11 +97,7 @@ struct PassReport<'a> {
 pub(crate) fn run(args: Args) -> Outcome {
     let target = args.target.target()?;
     let options = options(&args, &target)?;
-    let mut events = args.events.resolve(&target)?;
-    if events.is_empty() {
-        return Err(Problem::bad_input("no events to plan")
-            .help("name them with -e, as in -e cycles,instructions"));
-    }
+    let mut events = args.events.required()?.resolve(&target)?;
     for event in &mut events {
         if let Some(failure) = event.unavailable.take() {
             return Err(failure.into());
