@@ -20,6 +20,7 @@ pub(crate) const MERGE: EventSelect = EventSelect(0xf_0040_00ff);
 const FIRST_WITH_12_BIT_CODES: u16 = 0x10;
 const BULLDOZER: u16 = 0x15;
 const FIRST_ZEN: u16 = 0x17;
+const FIRST_ZEN_5: u16 = 0x1a;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Amd {
@@ -77,6 +78,13 @@ impl Amd {
     /// Whether the event can exceed 15 a cycle, and so needs the next counter for [`MERGE`].
     pub(crate) fn needs_merge(self, route: &Route) -> bool {
         self.is_zen() && route.code == 0x003
+    }
+
+    /// Whether it is the event for floating-point operations, with a type of operand in the mask's
+    /// high bits and no operation in its low ones. Linux's names for the types are so.
+    pub(crate) fn selects_no_operation(self, route: &Route) -> bool {
+        let has_operand_types = self.family.is_some_and(|family| family >= FIRST_ZEN_5);
+        has_operand_types && route.code == 0x003 && route.unit_mask & 0x0f == 0
     }
 
     /// Whether the event is the node's, though a core's counter counts it.

@@ -59,6 +59,9 @@ pub enum WarningKind {
     /// A northbridge event of AMD's K8 to family 14h.
     #[error("it counts for the whole node, and only one core at a time may count it")]
     SharedNorthbridge,
+    /// Zen 5's floating-point event with a type of operand, but no operation.
+    #[error("its mask selects no operation, so it may count nothing; add the mask `all`")]
+    NoOperation,
 }
 
 impl fmt::Display for Warning {
@@ -80,10 +83,11 @@ impl X86Pmu {
                     request.netburst.cascade.then_some(WarningKind::Cascaded),
                 ],
                 Scheme::Intel(intel) => [on_intel(intel, request, route), None],
-                Scheme::Amd(amd) => {
-                    let shared = amd.is_shared_northbridge_event(route);
-                    [shared.then_some(WarningKind::SharedNorthbridge), None]
-                }
+                Scheme::Amd(amd) => [
+                    amd.is_shared_northbridge_event(route)
+                        .then_some(WarningKind::SharedNorthbridge),
+                    amd.selects_no_operation(route).then_some(WarningKind::NoOperation),
+                ],
             };
             let kinds = kinds.into_iter().flatten();
             warnings.extend(kinds.map(|kind| Warning { request: position, kind }));

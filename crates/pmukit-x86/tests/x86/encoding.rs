@@ -174,6 +174,8 @@ fn events_that_would_count_nothing_are_warned_of() {
         ("skylake", "1cd/4", "0 NeedsPebs"),
         ("skylake", "1000300", "0 FilteredFixedEvent"),
         ("k8", "7e0", "0 SharedNorthbridge"),
+        ("zen5", "af03 a003", "1 NoOperation"),
+        ("zen4", "1003", ""),
     ] {
         let pmu = cpu(name);
         let warnings = pmu.warnings(&requests(&pmu, codes));

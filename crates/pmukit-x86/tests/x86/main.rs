@@ -56,6 +56,7 @@ fn cpu(name: &str) -> X86Pmu {
         "15h" => ("AuthenticAMD-21-1", Family::Amd, 6, 0),
         "zen2" => ("AuthenticAMD-23-31", Family::Amd, 6, 0),
         "zen4" => ("AuthenticAMD-25-11", Family::Amd, 6, 0),
+        "zen5" => ("AuthenticAMD-26-02", Family::Amd, 6, 0),
         _ => panic!("no test CPU is called {name}"),
     };
     let mut pmu = Pmu::new(name.to_owned().into(), family, CounterSet::first(general, fixed));
