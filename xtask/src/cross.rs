@@ -46,6 +46,8 @@ pub(crate) fn run(Args { mut targets }: Args) -> Result<()> {
             // compiler can do only for targets like its own.
             let foreign_c = target.contains("windows") || target.contains("apple");
             toolchain::cargo(&sh, "check", target, Library::Std)?
+                // That C needs none of the target's own headers.
+                .env("TARGET_CFLAGS", "-ffreestanding")
                 .args(["--workspace", "--exclude=pmukit-benches"])
                 .args((!target.contains("linux")).then_some("--exclude=pmukit-system-tests"))
                 .args(foreign_c.then_some("--exclude=pmukit-criterion"))
