@@ -1,7 +1,9 @@
 //! From a resolved event to a `perf_event_attr`.
 
 use perf_event_open_sys::bindings as abi;
-use pmukit_core::{PerfEncoding, PerfType, Precision, Privilege, ResolvedEvent, Virtualization};
+use pmukit_core::{
+    PerfEncoding, PerfType, Precision, Privilege, ResolvedEvent, Scope, Virtualization,
+};
 
 pub(crate) type Attributes = abi::perf_event_attr;
 
@@ -82,4 +84,11 @@ pub(crate) fn needs_kernel(attributes: &Attributes) -> bool {
         abi::PERF_COUNT_SW_CGROUP_SWITCHES,
     ];
     attributes.type_ == PerfType::TRACEPOINT.0 || is_software(attributes, &scheduler)
+}
+
+/// Linux takes `exclude_idle` for most events, but acts on it only when it samples on the timer.
+pub(crate) fn idle_note(event: &ResolvedEvent, scope: &Scope) -> Option<String> {
+    (event.options.exclude_idle && matches!(scope, Scope::Cpus(_))).then(|| {
+        format!("{} includes idle time: `:I` works only when sampling on the timer", event.name)
+    })
 }

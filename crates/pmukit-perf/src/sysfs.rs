@@ -88,6 +88,8 @@ pub struct Alias {
     pub terms: String,
     /// Its scale and unit, if it has either.
     pub unit: Option<Unit>,
+    /// It is a level, such as a temperature, so its readings cannot be added or subtracted.
+    pub is_snapshot: bool,
 }
 
 /// A `key=value` term that a PMU cannot take.
@@ -192,7 +194,8 @@ impl KernelPmu {
                 Some(Unit { scale: scale.unwrap_or(1.0), name: unit.unwrap_or_default().into() })
             }
         };
-        Some(Alias { terms: file("")?, name, unit })
+        let is_snapshot = file(".snapshot").is_some_and(|flag| flag != "0");
+        Some(Alias { terms: file("")?, name, unit, is_snapshot })
     }
 }
 

@@ -137,6 +137,16 @@ fn cpus_are_counted_apart_and_an_offline_one_is_an_error() {
 }
 
 #[test]
+fn idle_time_that_the_kernel_will_not_leave_out_is_noted() {
+    let notes = |events| Counters::cpus(pmukit::online_cpus()?, events).map(|it| it.notes());
+    match notes("cpu-clock:I") {
+        Ok(notes) => assert!(notes[0].starts_with("cpu-clock:I includes idle time"), "{notes:?}"),
+        Err(error) => skip!("{error}"),
+    }
+    assert!(notes("cpu-clock").unwrap().is_empty());
+}
+
+#[test]
 fn a_reset_also_forgets_children_that_have_exited() {
     need!("page-faults");
     let mut counters = Counters::thread_and_children(FAULTS).unwrap();

@@ -75,6 +75,28 @@ fn a_watchdog_on_a_counter_costs_a_pass_and_no_exactness() {
 }
 
 #[test]
+fn a_sum_whose_terms_run_in_different_passes_is_whole() {
+    if !in_guest() {
+        skip!("it needs the Arm guest's six counters, and the right to count on every CPU");
+    }
+    // The preset is one of these plus twice the other. Here both count instructions.
+    let table = tempfile::NamedTempFile::new().unwrap();
+    let terms = ["FP_FIXED_OPS_SPEC", "FP_SCALE_OPS_SPEC"];
+    let terms = terms.map(|name| serde_json::json!({"EventName": name, "EventCode": "0x08"}));
+    serde_json::to_writer(&table, &terms).unwrap();
+    let path = table.path().display();
+    let flags = format!("--passes --assume-cpu neoverse-v1 --table {path} -e fp-ops:u");
+
+    let five = ["instructions:D"; 5].join(",");
+    let mut others = pmukit::Counters::cpus(pmukit::online_cpus().unwrap(), &five).unwrap();
+    others.start().unwrap();
+    let [once, twice] = [N, 2 * N].map(|amount| stat(&flags, &format!("spin {amount:010}")));
+    let value = |result: &Value| result["events"][0]["value"].as_u64().unwrap();
+    assert_eq!((passes(&twice), &twice["events"][0]["status"]), (2, &"measured".into()));
+    assert_eq!(value(&twice) - value(&once), 3 * N);
+}
+
+#[test]
 fn twelve_counts_of_page_faults_need_one_pass() {
     need!("page-faults:u");
     // Starting a program takes a few faults more or less.

@@ -163,6 +163,32 @@ fn several_events_keep_their_own_periods() {
 }
 
 #[test]
+fn an_event_that_shares_its_counter_says_so() {
+    if !in_guest() {
+        pmukit_system_tests::skip!("it needs the Arm guest's six counters");
+    }
+    let shares = |event: &str, copies: usize| -> Vec<f64> {
+        let flags = ["-e", &vec![event; copies].join(","), "-c", "1000000"];
+        let said = Recorded::new(&flags, &[SPLIT, "fork", LIBRARY, "50000000"]).said;
+        assert!(!said.contains("lost its counter"), "{said}");
+        let percents = said.split("had a counter for ").skip(1);
+        percents.map(|rest| rest.split_once('%').unwrap().0.parse().unwrap()).collect()
+    };
+    assert_eq!(shares("instructions:u", 6), [0.0; 0]);
+    let halves = shares("instructions:u", 12);
+    assert!(!halves.is_empty());
+    halves.into_iter().for_each(|percent| assert_near(percent, 50.0, LOOSELY));
+}
+
+#[test]
+fn moving_between_cpus_is_not_taken_for_sharing_a_counter() {
+    need_perf_event!();
+    let command = ["sh", "-c", "\"$@\" & \"$@\"; wait", "sh", SPLIT, "thread", LIBRARY, "10000000"];
+    let said = Recorded::new(&["-e", "cpu-clock:u,page-faults:u"], &command).said;
+    assert!(!said.contains("counter"), "{said}");
+}
+
+#[test]
 fn losses_are_counted_and_shown() {
     need_perf_event!();
     let workload = pmukit_system_tests::program("workload");

@@ -31,7 +31,8 @@ pub(crate) fn open(
     scope: &Scope,
 ) -> Result<PerfSession, Failure> {
     let mut batches = batch::batches(events, &backend.sysfs);
-    let mut notes = Vec::new();
+    let mut notes: Vec<_> =
+        events.iter().filter_map(|event| attributes::idle_note(event, scope)).collect();
     batches =
         batches.into_iter().flat_map(|batch| confirm(backend, batch, events, &mut notes)).collect();
 

@@ -15,7 +15,7 @@ use super::sampler::{Descriptor, Sampler, system_failure};
 use super::sys::{self, MappedRing};
 use super::{Layout, Rate};
 use crate::PerfEvent;
-use crate::attributes::{self, Attributes};
+use crate::attributes::{self, Attributes, READ_TIMES};
 use crate::diagnosis::{self, Attempt};
 use crate::host::Host;
 use crate::place::{self, Place};
@@ -124,6 +124,9 @@ impl<'a> Opening<'a> {
         rate: Rate,
     ) -> Result<(), Failure> {
         check(event, rate)?;
+        if !is_timer(event) {
+            self.notes.extend(attributes::idle_note(event, self.order.scope));
+        }
         let period = match rate {
             Rate::Period(period) => Some(period.get()),
             Rate::Frequency(_) => None,
@@ -163,7 +166,7 @@ impl<'a> Opening<'a> {
             | abi::PERF_SAMPLE_IP
             | abi::PERF_SAMPLE_TID
             | abi::PERF_SAMPLE_TIME) as u64;
-        attributes.read_format = READ_LOST;
+        attributes.read_format = READ_TIMES | READ_LOST;
         attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
@@ -220,8 +223,8 @@ impl<'a> Opening<'a> {
                 (libc::EOPNOTSUPP | libc::EINVAL, _) if may_blur && attributes.precise_ip() > 0 => {
                     attributes.set_precise_ip(attributes.precise_ip() - 1);
                 }
-                _ if attributes.read_format == READ_LOST && !self.counts_lost() => {
-                    attributes.read_format = 0;
+                _ if attributes.read_format & READ_LOST != 0 && !self.counts_lost() => {
+                    attributes.read_format = READ_TIMES;
                 }
                 _ => return Err(error),
             }
@@ -230,12 +233,7 @@ impl<'a> Opening<'a> {
             self.sampler.layouts.insert(sys::identifier(&file)?, layout);
         }
         self.by_cpu.entry(place.cpu).or_default().push(self.sampler.descriptors.len());
-        let counts_lost = attributes.read_format == READ_LOST;
-        self.sampler.descriptors.push(Descriptor {
-            file,
-            is_tracker: layout.is_none(),
-            counts_lost,
-        });
+        self.sampler.descriptors.push(Descriptor { file, place, event: layout.map(|it| it.event) });
         Ok(())
     }
 

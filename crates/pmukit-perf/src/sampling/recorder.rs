@@ -66,7 +66,7 @@ impl Recorder {
         notes.dedup();
         Ok(Self {
             live: (0..sampler.descriptors.len())
-                .filter(|&it| sampler.descriptors[it].is_tracker)
+                .filter(|&it| sampler.descriptors[it].is_tracker())
                 .collect(),
             sampler,
             scope: scope.clone(),
@@ -148,6 +148,12 @@ impl Recorder {
     /// The samples that were lost since the open.
     pub fn loss(&self) -> SampleLoss {
         self.sampler.loss()
+    }
+
+    /// The share of the time, from 0 to 1, for which the event at this position had a counter.
+    /// `None` if the kernel does not say, as of a pinned event that has lost its counter.
+    pub fn coverage(&self, event: usize) -> Option<f64> {
+        self.sampler.coverage(event).filter(|_| event < self.rates.len())
     }
 
     /// Whether a mapping, fork or exec may have been lost, so that samples can be misplaced.

@@ -10,6 +10,7 @@ use pmukit_core::{Cause, Failure};
 
 use super::sys::MappedRing;
 use super::{Layout, Record};
+use crate::place::Place;
 
 /// Room for any record, whose size has 16 bits.
 pub(super) const LONGEST_RECORD: usize = 1 << 16;
@@ -18,10 +19,35 @@ pub(super) const LONGEST_RECORD: usize = 1 << 16;
 #[derive(Debug)]
 pub(super) struct Descriptor {
     pub(super) file: File,
-    /// It takes no samples, and reports mappings, forks and exits.
-    pub(super) is_tracker: bool,
-    /// A read gives how many of its records were lost, which takes Linux 6.0.
-    pub(super) counts_lost: bool,
+    pub(super) place: Place,
+    /// The position of its event. A tracker has none: it reports mappings, forks and exits.
+    pub(super) event: Option<usize>,
+}
+
+/// What a read of a descriptor gives.
+struct Totals {
+    enabled_ns: u64,
+    running_ns: u64,
+    /// Its lost records, from Linux 6.0.
+    lost: Option<u64>,
+}
+
+impl Descriptor {
+    pub(super) fn is_tracker(&self) -> bool {
+        self.event.is_none()
+    }
+
+    /// A pinned event that has found no counter has none.
+    fn totals(&self) -> Option<Totals> {
+        let mut words = [0; 4];
+        let length = crate::sys::read(&self.file, &mut words).ok()?;
+        let [_, enabled_ns, running_ns, lost] = words;
+        (length >= 3).then_some(Totals {
+            enabled_ns,
+            running_ns,
+            lost: (length == 4).then_some(lost),
+        })
+    }
 }
 
 /// It is shared with a signal handler, so what changes is atomic.
@@ -99,16 +125,29 @@ impl Sampler {
 
     /// Whether a pinned event found no counter, after which it reads as an empty file.
     pub(super) fn is_evicted(&self) -> bool {
-        self.descriptors.iter().any(|it| matches!(crate::sys::read(&it.file, &mut [0; 2]), Ok(0)))
+        self.descriptors.iter().any(|it| matches!(crate::sys::read(&it.file, &mut [0; 4]), Ok(0)))
+    }
+
+    /// The share of the time for which `event` had a counter.
+    ///
+    /// A thread's event on one CPU also rests while the thread is on another, so it is measured
+    /// against the tracker beside it, which needs no counter.
+    pub(super) fn coverage(&self, event: usize) -> Option<f64> {
+        let trackers = self.descriptors.iter().filter(|it| it.is_tracker());
+        let trackers: HashMap<_, _> = trackers.map(|it| (it.place, it)).collect();
+        let (mut had, mut wanted) = (0.0, 0.0);
+        for descriptor in self.descriptors.iter().filter(|it| it.event == Some(event)) {
+            let (own, tracker) = (descriptor.totals()?, trackers.get(&descriptor.place)?.totals()?);
+            let share_here = tracker.running_ns as f64 / tracker.enabled_ns.max(1) as f64;
+            had += own.running_ns as f64;
+            wanted += own.enabled_ns as f64 * share_here;
+        }
+        Some(if had >= wanted { 1.0 } else { had / wanted })
     }
 
     fn counted_lost(&self, of_trackers: bool) -> Option<u64> {
-        let lost = |descriptor: &Descriptor| {
-            let mut value_and_lost = [0; 2];
-            let read = crate::sys::read(&descriptor.file, &mut value_and_lost).ok();
-            (descriptor.counts_lost && read == Some(2)).then_some(value_and_lost[1])
-        };
-        self.descriptors.iter().filter(|it| it.is_tracker == of_trackers).map(lost).sum()
+        let chosen = self.descriptors.iter().filter(|it| it.is_tracker() == of_trackers);
+        chosen.map(|it| it.totals()?.lost).sum()
     }
 }
 

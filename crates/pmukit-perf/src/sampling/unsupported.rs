@@ -46,6 +46,10 @@ impl Recorder {
         match self.0 {}
     }
 
+    pub fn coverage(&self, _: usize) -> Option<f64> {
+        match self.0 {}
+    }
+
     pub fn lost_track(&self) -> bool {
         match self.0 {}
     }

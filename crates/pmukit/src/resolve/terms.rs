@@ -305,6 +305,10 @@ fn on_kernel_pmus(
                     .error(kind, format_args!("`{}` has no event {name} here", pmu.name()))
                     .with_suggestions(similar));
             }
+            (_, Some((name, Alias { is_snapshot: true, .. })), _) => {
+                let message = format_args!("{name} is a level, and pmukit reads only counts");
+                return Err(name.error(Kind::Unavailable, message));
+            }
             _ => {}
         }
         fill(&format, &mut encoding, &named, alias.as_ref().map(|(name, alias)| (*name, alias)))?;

@@ -126,6 +126,11 @@ impl Recording {
             self.collector
                 .warn("news of some mappings or processes was lost, so samples may be misplaced");
         }
+        for (position, event) in self.events.iter().enumerate() {
+            if let Some(gap) = gap(self.recorder.coverage(position)) {
+                self.collector.warn(format!("{} {gap}; sample fewer events at once", event.name));
+            }
+        }
         Ok(self.collector.finish())
     }
 
@@ -180,4 +185,17 @@ fn path_from(bytes: &[u8]) -> PathBuf {
     return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
     #[cfg(not(unix))]
     String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// What to say of an event that had a counter for this share of the time.
+fn gap(coverage: Option<f64>) -> Option<String> {
+    /// The times that it is worked out from are not read at one moment.
+    const WHOLE: f64 = 0.98;
+    match coverage {
+        None => Some("lost its counter, and took no samples from then on".into()),
+        Some(share) => (share < WHOLE).then(|| {
+            let percent = 100.0 * share;
+            format!("had a counter for {percent:.0}% of the time, and took no samples in the rest")
+        }),
+    }
 }

@@ -21,6 +21,11 @@ const DEVICES: &[(&str, &str)] = &[
     ("cpu_atom/type", "10"),
     ("cpu_atom/cpus", "4-7"),
     ("cpu_atom/format/event", "config:0-7"),
+    ("msr/type", "20"),
+    ("msr/format/event", "config:0-63"),
+    ("msr/events/smi", "event=0x04"),
+    ("msr/events/cpu_thermal_margin", "event=0x07"),
+    ("msr/events/cpu_thermal_margin.snapshot", "1"),
     ("power/type", "21"),
     ("power/cpumask", "0"),
     ("power/format/event", "config:0-7"),
@@ -108,6 +113,10 @@ fn sysfs_gives_formats_names_and_units() {
             ("topdown-retiring", "4:0x8000"),
             ("cpu_core/event=0x3c,future/", "4:0x100000000000003c"),
             ("power/energy-pkg/,energy-pkg,power/event=2/", "21:0x2, 21:0x2, 21:0x2"),
+            (
+                "msr/smi/,msr/cpu_thermal_margin/,cpu_thermal_margin",
+                "20:0x4, unavailable, unavailable",
+            ),
             ("uncore_imc_1/cas_count_read/", "31:0x4"),
             (
                 "uncore_imc/cas_count_read/,imc/event=4/,cas_count_read",
