@@ -23,6 +23,8 @@ pub(crate) struct PerfSession {
     admissions: Vec<Admission>,
     parts: Vec<Part>,
     groups: Vec<KernelGroup>,
+    /// There is one group, which is plain and needs no correction.
+    is_plain: bool,
     core_time: CoreTime,
     notes: Vec<String>,
     opener: Opener,
@@ -40,12 +42,14 @@ impl PerfSession {
         notes: Vec<String>,
     ) -> Self {
         let events = events.to_vec();
+        let is_plain = matches!(&*groups, [only] if only.is_plain()) && core_time.clocks.is_empty();
         Self {
             backend,
             events,
             admissions,
             parts,
             groups,
+            is_plain,
             core_time,
             notes,
             opener: Opener::current(),
@@ -81,6 +85,18 @@ impl PerfSession {
             && let Some(read) = page.read(&ThisCpu, edge)
         {
             *tally = read;
+            return Ok(());
+        }
+        self.read_by_call(tallies, edge)
+    }
+
+    /// The usual case is one plain group, whose read should cost little more than its system call.
+    #[inline(never)]
+    fn read_by_call(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+        if self.is_plain
+            && self.opener.is_current()
+            && self.groups.first_mut().and_then(|group| group.read_plainly(tallies)).is_some()
+        {
             return Ok(());
         }
         self.read_groups(tallies, edge)
