@@ -91,9 +91,9 @@ impl<'a> Visitor<'a> for Events<'a, '_> {
         let (mut count, mut names) = (0, Vec::new());
         loop {
             let (mut entry, mut unknown, mut first_key) = (Entry::default(), Vec::new(), None);
-            let members = Members(|key, value| {
-                first_key.get_or_insert(whole.inner(key));
-                entry.set(whole.inner(key), whole.inner(value), &mut unknown);
+            let members = Members(whole, |key, value| {
+                first_key.get_or_insert(key);
+                entry.set(key, value, &mut unknown);
             });
             if events.next_element_seed(members)?.is_none() {
                 break;

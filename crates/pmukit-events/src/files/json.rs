@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
@@ -75,7 +75,11 @@ impl<'a> Value<'a> {
         if self.is_blank() {
             return Some(List::new());
         }
-        self.listed().map(|digits| self.item(reader, digits)).collect()
+        let mut numbers = List::new();
+        for digits in self.listed() {
+            numbers.push(self.item(reader, digits)?);
+        }
+        Some(numbers)
     }
 
     /// The pieces between its commas.
@@ -110,9 +114,8 @@ impl<'a> Value<'a> {
     }
 
     /// Calls `visit` with each key and value of an object, and says whether it was one.
-    pub(super) fn members(self, reader: &mut Reader, mut visit: impl FnMut(Self, Self)) -> bool {
-        let members = Members(|key, value| visit(self.inner(key), self.inner(value)));
-        let outcome = self.visit_object(members);
+    pub(super) fn members(self, reader: &mut Reader, visit: impl FnMut(Self, Self)) -> bool {
+        let outcome = self.visit_object(Members(self, visit));
         outcome.map_err(|error| self.report(reader, &error)).is_ok()
     }
 
@@ -154,31 +157,44 @@ pub(super) fn names_in(list: Option<Value<'_>>) -> Vec<String> {
     list.split(';').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
-/// Visits each key and value of an object.
-pub(super) struct Members<F>(pub(super) F);
+/// Visits each key and value of an object in the same file as the first field.
+pub(super) struct Members<'a, F>(pub(super) Value<'a>, pub(super) F);
 
-impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
+impl<'a, F: FnMut(Value<'a>, Value<'a>)> Visitor<'a> for Members<'a, F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry()? {
-            (self.0)(key, value);
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self(file, mut visit) = self;
+        while let Some((Key(key), value)) = map.next_entry()? {
+            match key {
+                Cow::Borrowed(json) => visit(Value { json, ..file }, file.inner(value)),
+                // It has no place in the file, and may be one that matters.
+                Cow::Owned(key) if key.is_ascii() => {
+                    return Err(A::Error::custom(format_args!("write the key {key:?} plainly")));
+                }
+                Cow::Owned(_) => {}
+            }
         }
         Ok(())
     }
 }
 
-impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> DeserializeSeed<'a> for Members<F> {
+impl<'a, F: FnMut(Value<'a>, Value<'a>)> DeserializeSeed<'a> for Members<'a, F> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_map(self)
     }
 }
+
+/// Quicker to read than a raw value, and as much a slice of the file.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 // Not derived: the files' own tools accept a repeated key, and misspelt keys need their places.
 macro_rules! entry {

@@ -282,3 +282,13 @@ fn an_event_whose_mask_is_under_a_misspelt_key_is_left_out() {
     check_faults(&fixture, &[("warning l.json:1 Umask", "left out; is `UMask` meant")]);
     assert!(try_load(&fixture).unwrap().table().is_empty());
 }
+
+#[test]
+fn a_key_that_hides_behind_an_escape_is_refused_unless_it_cannot_be_ours() {
+    let load = |key: &str| {
+        let text = format!(r#"[{{"EventName": "e", "EventCode": "0x01", "{key}": "0x02"}}]"#);
+        try_load(&[("l.json", &text)]).unwrap().without_errors()
+    };
+    assert!(load(r"\u0055Mask").unwrap_err().to_string().contains(r#"the key "UMask" plainly"#));
+    assert_eq!(load(r"Gr\u00f6\u00dfe").unwrap().table().len(), 1);
+}
