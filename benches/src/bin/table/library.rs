@@ -9,7 +9,7 @@ use pmukit_benches::libpfm::Libpfm;
 
 use crate::row::Row;
 use crate::sibling;
-use crate::timing::{command, figures, interleave, least, median, per_call};
+use crate::timing::{command, figures, interleave, per_call, typical_round};
 
 pub(crate) fn encode() -> Result<Vec<Row>> {
     #[allow(unsafe_code)]
@@ -21,7 +21,7 @@ pub(crate) fn encode() -> Result<Vec<Row>> {
             0 => Ok(per_call(1000, || strings.ours())),
             _ => Ok(per_call(100, || strings.theirs())),
         })?;
-        let each = times.map(|times| least(times) / events.len() as f64);
+        let each = typical_round(times).map(|time| time / events.len() as f64);
         Ok(Row::time(&format!("Encode a string, {kind}"), "libpfm4", each, 0.1))
     };
     KINDS.into_iter().map(row).collect()
@@ -31,8 +31,7 @@ pub(crate) fn first_encoding() -> Result<Vec<Row>> {
     let row = |(through, program)| {
         let mut commands =
             [command(sibling(program)?, [""; 0]), command(sibling("probe")?, ["first-libpfm4"])];
-        // Page faults are most of it, and their number varies with the addresses a process gets.
-        let times = interleave(300, |side| Ok(figures(&mut commands[side])?[0]))?.map(median);
+        let times = typical_round(interleave(300, |side| Ok(figures(&mut commands[side])?[0]))?);
         Ok(Row::time(&format!("The first encoding, {through}"), "libpfm4", times, 0.2))
     };
     let programs = [("by the facade", "first_facade"), ("by the lower crates", "first_crates")];
@@ -43,19 +42,22 @@ pub(crate) fn first_encoding() -> Result<Vec<Row>> {
 pub(crate) fn read() -> Result<Vec<Row>> {
     use pmukit_benches::reading::{BareGroup, OurGroup};
 
-    // The kernel's cost depends on where a group lands in memory, so each round has new ones.
-    let times = interleave(200, |side| {
-        let mut batches = Vec::new();
-        if side == 0 {
-            let mut group = OurGroup::open()?;
-            batches.extend((0..20).map(|_| per_call(500, || group.read())));
-        } else {
-            let group = BareGroup::open()?;
-            batches.extend((0..20).map(|_| per_call(500, || group.read())));
-        }
-        Ok(least(batches))
-    })?;
-    Ok(vec![Row::time("Read a group of 3 by system call", "a bare `read`", times.map(least), 1.05)])
+    // The kernel's cost depends on where a group lands in memory, so each pair is soon replaced.
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..200 {
+        let (mut ours, bare) = (OurGroup::open()?, BareGroup::open()?);
+        let rounds = interleave(20, |side| match side {
+            0 => Ok(per_call(500, || ours.read())),
+            _ => Ok(per_call(500, || bare.read())),
+        })?;
+        times.iter_mut().zip(rounds).for_each(|(all, new)| all.extend(new));
+    }
+    Ok(vec![Row::time(
+        "Read a group of 3 by system call",
+        "a bare `read`",
+        typical_round(times),
+        1.05,
+    )])
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -89,14 +91,19 @@ print(time.process_time() - start)";
         })?;
     let runs = interleave(30, |side| ours(&sizes[side]))?;
     let column = |n: usize| runs.each_ref().map(|runs| runs.iter().map(|run| run[n]).collect());
-    let [many, few] = column(2).map(median);
+    let [many, few] = typical_round(column(2));
     ensure!(many == 10.0 * few, "the tables have {many} and {few} rows");
 
     let origin = if given.is_some() { "Intel's" } else { "generated" };
     let work = format!("Load {origin} JSON, {few} events");
     Ok(vec![
-        Row::time(&work, "`json.load`", times.map(least), 1.0),
-        Row::time("Ten times the events, time", "the file itself", column(0).map(least), 12.0),
-        Row::memory("Ten times the events, memory", "the file itself", column(1).map(median), 12.0),
+        Row::time(&work, "`json.load`", typical_round(times), 1.0),
+        Row::time("Ten times the events, time", "the file itself", typical_round(column(0)), 12.0),
+        Row::memory(
+            "Ten times the events, memory",
+            "the file itself",
+            typical_round(column(1)),
+            12.0,
+        ),
     ])
 }

@@ -9,7 +9,7 @@ use pmukit::plan::PlanOptions;
 use pmukit_benches::planning::hundred_events;
 
 use crate::row::{Row, Unit};
-use crate::timing::{command, figures, interleave, least, median, printed, wall_time};
+use crate::timing::{command, figures, interleave, printed, typical_round, wall_time};
 use crate::{sibling, workspace_root};
 
 /// pmukit and perf. The search for perf is made here so that it is not timed.
@@ -26,7 +26,7 @@ pub(crate) fn stat() -> Result<Vec<Row>> {
 
     let (tools, probe) = (tools()?, sibling("probe")?);
     let run = |side: usize| wall_time(&mut command(&tools[side], ARGUMENTS));
-    let warm = interleave(300, run)?.map(least);
+    let warm = typical_round(interleave(300, run)?);
     let cold = interleave(5, |side| {
         std::thread::sleep(IDLE);
         run(side)
@@ -34,11 +34,11 @@ pub(crate) fn stat() -> Result<Vec<Row>> {
     let peaks = interleave(31, |side| {
         Ok(figures(command(&probe, ["peak"]).arg(&tools[side]).args(ARGUMENTS))?[0])
     })?;
-    let cold = Row::time("The same, after an idle second", "`perf stat`", cold.map(median), 0.0);
+    let cold = Row::time("The same, after an idle second", "`perf stat`", typical_round(cold), 0.0);
     Ok(vec![
         Row::time("`stat -e task-clock,page-faults -- true`", "`perf stat`", warm, 0.25),
         Row { limit: None, ..cold },
-        Row::memory("The same, peak memory", "`perf stat`", peaks.map(median), 0.5),
+        Row::memory("The same, peak memory", "`perf stat`", typical_round(peaks), 0.5),
     ])
 }
 
@@ -55,7 +55,7 @@ pub(crate) fn plan() -> Result<Vec<Row>> {
         let mut commands = [ours, command(&perf, ["stat", "true"])];
         let times = interleave(50, |side| wall_time(&mut commands[side]))?;
         let work = format!("`plan` 100 events, {cpu}, {} passes", plan.rounds().len());
-        Ok(Row::time(&work, "`perf stat true`", times.map(least), 1.0))
+        Ok(Row::time(&work, "`perf stat true`", typical_round(times), 1.0))
     };
     ["skylakex", "zen3", "p4", "power7", "power9"].into_iter().map(row).collect()
 }

@@ -21,14 +21,12 @@ pub(crate) fn interleave<T>(
     Ok(results)
 }
 
-/// For times, since whatever else the machine does can only add to them.
-pub(crate) fn least(figures: Vec<f64>) -> f64 {
-    figures.into_iter().fold(f64::INFINITY, f64::min)
-}
-
-pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+/// The round whose ratio is the median. A shared machine changes speed from one second to the
+/// next, so only figures that were taken side by side can be compared.
+pub(crate) fn typical_round([ours, theirs]: [Vec<f64>; 2]) -> [f64; 2] {
+    let mut rounds: Vec<[f64; 2]> = ours.into_iter().zip(theirs).map(Into::into).collect();
+    rounds.sort_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
+    rounds[rounds.len() / 2]
 }
 
 /// The mean seconds of `calls` calls in a row.
