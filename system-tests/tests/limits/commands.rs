@@ -57,7 +57,7 @@ fn closed_pipe() -> std::io::PipeWriter {
 }
 
 #[test]
-fn a_closed_pipe_changes_no_status_and_draws_no_complaint() {
+fn a_closed_pipe_changes_no_status_and_draws_no_complaint_host_only() {
     const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
     const TOO_MANY: &str = "plan --cpu k8 --single-pass -e r40,r41,r42,r43,r76";
     let table = [
@@ -108,7 +108,7 @@ fn with_json(words: &str) -> String {
 }
 
 #[test]
-fn no_path_needs_to_be_utf8_and_a_name_that_is_not_is_refused() {
+fn no_path_needs_to_be_utf8_and_a_name_that_is_not_is_refused_host_only() {
     let table = [
         ("stat -e faults -I 1000 --plot plot? --table metrics? true", 0),
         ("stat --metrics metrics? -M twice true", 0),

@@ -55,7 +55,7 @@ pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> 
             sh.copy_file(programs.tests.join(name), "opt/deps")?;
             let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
             format!(
-                "/opt/deps/{name} --test-threads=1 --nocapture --color=never {}",
+                "/opt/deps/{name} --test-threads=1 --nocapture --color=never --skip=_host_only {}",
                 args.join(" ")
             )
         }
