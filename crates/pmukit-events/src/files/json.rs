@@ -136,8 +136,9 @@ impl<'a> Value<'a> {
     /// The brace that opens this object, or the one that has this as its first key. It is the place
     /// of a key that the object lacks.
     pub(super) fn opening(self) -> Location {
-        let through_start = &self.source.text[..self.source.locate(self.json).span().start + 1];
-        let brace = through_start.rfind('{').map_or(self.json, |at| &through_start[at..=at]);
+        let text = &self.source.text;
+        let end = text.ceil_char_boundary(self.source.locate(self.json).span().start + 1);
+        let brace = text[..end].rfind('{').map_or(self.json, |at| &text[at..=at]);
         self.source.locate(brace)
     }
 

@@ -292,3 +292,11 @@ fn a_key_that_hides_behind_an_escape_is_refused_unless_it_cannot_be_ours() {
     assert!(load(r"\u0055Mask").unwrap_err().to_string().contains(r#"the key "UMask" plainly"#));
     assert_eq!(load(r"Gr\u00f6\u00dfe").unwrap().table().len(), 1);
 }
+
+#[test]
+fn a_missing_key_is_reported_at_the_brace_whatever_the_first_key_is() {
+    for key in ["Größe", "élan", ""] {
+        let text = format!(r#"{{"Events": [{{"{key}": "0", "EventCode": "0x01"}}]}}"#);
+        check_faults(&[("i.json", &text)], &[("error i.json:1 {", "has no `EventName`")]);
+    }
+}
