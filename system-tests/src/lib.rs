@@ -12,12 +12,12 @@ pub use work::{spin, touch_pages};
 
 /// The path of a program that was built with the tests.
 pub fn program(name: &str) -> PathBuf {
+    // Cargo names this package's program, and the others are beside it. A guest keeps them all
+    // beside the test.
     let test = std::env::current_exe().expect("the test binary has a path");
-    // Cargo keeps test binaries one folder below the programs; a guest keeps them together.
-    let found = test
-        .ancestors()
-        .skip(1)
-        .take(2)
+    let neighbour = std::env::var_os("CARGO_BIN_EXE_workload").map_or(test, PathBuf::from);
+    // A Cargo before 1.94 names nothing, and keeps test binaries one folder below the programs.
+    let found = (neighbour.ancestors().skip(1).take(2))
         .map(|folder| folder.join(name))
         .find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("`{name}` is not built: run `cargo test --workspace`"))
