@@ -6,19 +6,15 @@ use pmukit_core::{ResolvedEvent, SourceKind};
 use pmukit_metrics::{Dialect, Formula, FormulaError, Value};
 
 use super::catalogue::{Catalogue, Origin, Recipe};
+use super::gathering::fit;
 use super::machine::Machine;
 use super::{Input, Metric, MetricError, Source};
 use crate::resolve::Syntax;
 
 /// What an operand's name says, before the target is asked.
 pub(super) enum Meaning {
-    Event {
-        text: String,
-        syntax: Syntax,
-        in_its_unit: bool,
-    },
+    Event { text: String, syntax: Syntax, in_its_unit: bool },
     Constant(String),
-    #[cfg(feature = "files")]
     Other(Source),
 }
 
@@ -99,11 +95,11 @@ impl<'a> Binder<'a> {
             }
         };
 
+        let only = alone.then_some(index);
         let meanings: Vec<_> =
-            program.operands().iter().map(|name| self.meaning(recipe, name)).collect();
+            program.operands().iter().map(|name| self.meaning(recipe, name, only)).collect();
         let constant = |meaning: &Meaning| match meaning {
             Meaning::Constant(name) => self.machine.constant(name, core),
-            #[cfg(feature = "files")]
             Meaning::Other(source) => source.clone(),
             Meaning::Event { .. } => Source::Unknown,
         };
@@ -117,7 +113,7 @@ impl<'a> Binder<'a> {
             match meaning {
                 _ if !needed[operand] => input.source = Source::Unused,
                 Meaning::Event { text, syntax, in_its_unit } => {
-                    input = self.event(text, syntax, in_its_unit, alone.then_some(index));
+                    input = self.event(text, syntax, in_its_unit, only);
                 }
                 _ => {}
             }
@@ -157,7 +153,14 @@ impl<'a> Binder<'a> {
         (is_kin && !is_event).then_some(other)
     }
 
-    fn meaning(&self, recipe: &Recipe, name: &str) -> Meaning {
+    fn meaning(&mut self, recipe: &Recipe, name: &str, only: Option<usize>) -> Meaning {
+        if let Some(asked) = name.strip_prefix("has_event(").and_then(|it| it.strip_suffix(')')) {
+            let has = match self.event(asked.into(), Syntax::Perf, false, only).source {
+                Source::Events { events, .. } => fit(self.catalogue.target, &[events], 0..1),
+                _ => false,
+            };
+            return Meaning::Other(Source::Constant(Value::exact(has.into())));
+        }
         match &recipe.origin {
             _ if matches!(name, "duration_time" | "smt_on") => Meaning::Constant(name.into()),
             _ if name.starts_with('#') => Meaning::Constant(name[1..].into()),

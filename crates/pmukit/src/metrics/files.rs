@@ -150,17 +150,9 @@ pub(super) fn meaning(catalogue: &Catalogue<'_>, record: &Record, name: &str) ->
     match record.formula.kind {
         Kind::Intel => intel(catalogue, name),
         Kind::Likwid => event(Syntax::Likwid, true),
-        Kind::Linux => match name.strip_prefix("has_event(").and_then(|it| it.strip_suffix(')')) {
-            Some(asked) => {
-                let events = catalogue.target.resolve_without_advice(asked, Syntax::Perf);
-                let has =
-                    events.is_ok_and(|events| events.iter().all(|it| it.unavailable.is_none()));
-                Meaning::Other(Source::Constant(Value::exact(has.into())))
-            }
-            None if name.ends_with(')') => Meaning::Constant(name.into()),
-            // Linux's `ScaleUnit` applies to raw counts.
-            None => event(Syntax::Perf, false),
-        },
+        Kind::Linux if name.ends_with(')') => Meaning::Constant(name.into()),
+        // Linux's `ScaleUnit` applies to raw counts.
+        Kind::Linux => event(Syntax::Perf, false),
         _ => event(Syntax::Pfm, false),
     }
 }

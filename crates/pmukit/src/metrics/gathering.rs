@@ -94,7 +94,7 @@ fn clusters(
     clusters
 }
 
-fn fit(target: &Target, entries: &[Entry], chosen: impl Iterator<Item = usize>) -> bool {
+pub(super) fn fit(target: &Target, entries: &[Entry], chosen: impl Iterator<Item = usize>) -> bool {
     let events =
         chosen.flat_map(|entry| &entries[entry]).filter(|event| event.unavailable.is_none());
     let options = PlanOptions { single_pass: true, ..PlanOptions::default() };

@@ -211,6 +211,22 @@ fn inputs_are_counted_once_and_together() {
     }
 }
 
+#[test]
+fn top_down_takes_slots_from_a_general_counter_where_there_is_no_fixed_counter_3() {
+    for cpu in ["icelakex", "sapphirerapids", "graniterapids"] {
+        for (fixed, slots) in [(4, 0x0400), (3, 0x01a4)] {
+            let mut core = Target::named(cpu).unwrap().cores()[0].clone();
+            core.pmu.counters = pmukit_core::CounterSet::first(8, fixed);
+            let target = Target::from_cores(cpu, vec![crate::Core::new(core.pmu, core.table)]);
+            let set = Catalogue::new(&target).select("topdown").unwrap();
+            assert_eq!(set.metrics().iter().filter(|it| it.unavailable.is_none()).count(), 4);
+            let configs = set.events().into_iter().map(|it| it.sources[0].perf.unwrap().config);
+            let found: Vec<_> = configs.filter(|it| [0x0400, 0x01a4].contains(it)).collect();
+            assert_eq!(found, [slots], "{cpu}");
+        }
+    }
+}
+
 #[cfg(feature = "files")]
 #[test]
 fn each_format_of_file_gives_metrics() {
