@@ -7,6 +7,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::attributes::{self, Attributes};
 use crate::host::Host;
+use crate::member::Member;
 use crate::place::Place;
 
 /// An open that failed.
@@ -16,6 +17,12 @@ pub(crate) struct Attempt<'a> {
     pub(crate) place: Place,
     /// It needs a core's PMU.
     pub(crate) hardware: bool,
+}
+
+impl<'a> Attempt<'a> {
+    pub(crate) fn of(member: &'a Member, place: Place) -> Self {
+        Self { attributes: &member.attributes, place, hardware: member.hardware }
+    }
 }
 
 pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> Failure {

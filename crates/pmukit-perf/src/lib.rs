@@ -36,6 +36,8 @@ mod examine;
 mod host;
 mod launch;
 #[cfg(perf_event)]
+mod member;
+#[cfg(perf_event)]
 mod place;
 mod privileged;
 pub mod sampling;

@@ -97,6 +97,14 @@ fn threads_of(process: ProcessId) -> Result<Vec<Place>, Failure> {
     Ok(threads)
 }
 
+/// Whether counters on `scope` are in use while this thread runs.
+pub(crate) fn covers_this_thread(scope: &Scope, sysfs: &Sysfs) -> bool {
+    let own = ThreadId(rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs());
+    let here = Place::cpu(CpuNumber(rustix::thread::sched_getcpu() as u32));
+    let places = places(scope, sysfs).unwrap_or_default();
+    [Place::THIS_THREAD, Place::thread(own), here].iter().any(|place| places.contains(place))
+}
+
 pub(crate) fn inherits(scope: &Scope) -> bool {
     use Scope::{Command, Processes, ThisThread, Threads};
     matches!(

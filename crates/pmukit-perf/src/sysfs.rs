@@ -48,6 +48,8 @@ impl Sysfs {
     }
 
     /// The PMUs of the cores: none without a PMU, several on a hybrid part, `cpu_core` first.
+    ///
+    /// Linux also lists a PMU for a type of core that is absent or offline, which is left out.
     pub fn core_pmus(&self) -> Vec<KernelPmu> {
         if let Some(only) = self.pmu("cpu") {
             return vec![only];
@@ -57,6 +59,7 @@ impl Sysfs {
             .iter()
             .filter(|name| devices.join(name).join("cpus").exists())
             .filter_map(|name| self.pmu(name))
+            .filter(|pmu| pmu.cpus().is_some_and(|cpus| !cpus.is_empty()))
             .collect();
         pmus.sort_by_key(|pmu| pmu.name != "cpu_core");
         pmus
@@ -277,5 +280,17 @@ mod tests {
         ]);
         let names: Vec<_> = sysfs.core_pmus().into_iter().map(|pmu| pmu.name).collect();
         assert_eq!(names, ["cpu_core", "cpu_atom"]);
+    }
+
+    #[test]
+    fn a_core_pmu_without_cpus_is_left_out() {
+        let (_root, sysfs) = mock(&[
+            ("cpu_atom/type", "10"),
+            ("cpu_atom/cpus", ""),
+            ("cpu_core/type", "4"),
+            ("cpu_core/cpus", "0-11"),
+        ]);
+        let names: Vec<_> = sysfs.core_pmus().into_iter().map(|pmu| pmu.name).collect();
+        assert_eq!(names, ["cpu_core"]);
     }
 }

@@ -2,36 +2,15 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::{
-    CpuSet, GroupRule, PerfEncoding, Precision, Privilege, ResolvedEvent, Source, SourceKind,
-};
+use pmukit_core::{CpuSet, GroupRule, PerfEncoding, Privilege, ResolvedEvent, Source, SourceKind};
 
 use crate::Sysfs;
-use crate::attributes::{self, Attributes};
+use crate::member::{Member, Origin};
 
 /// Intel's top-down metrics are shares of this event, and open only in a group that it leads.
 const SLOTS: u64 = 0x0400;
 /// A group's read must stay below the kernel's limit of 16 KiB.
 const LARGEST_SOFTWARE_GROUP: usize = 64;
-
-/// A source of an event, by their positions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Origin {
-    pub(super) event: usize,
-    pub(super) source: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Member {
-    /// `None` for a leader that nobody asked for.
-    pub(super) origin: Option<Origin>,
-    pub(super) attributes: Attributes,
-    pub(super) hardware: bool,
-    /// No privilege was named, so the user's side will do where the kernel's is forbidden.
-    pub(super) may_narrow: bool,
-    /// Any precision will do, the highest first.
-    pub(super) may_blur: bool,
-}
 
 /// Events of one PMU that should be scheduled together.
 #[derive(Clone)]
@@ -121,13 +100,9 @@ pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Bat
                 batches.push(Batch { members: Vec::new(), rule, reach, top_down });
             }
             batches[position].top_down |= top_down;
-            batches[position].members.push(Member {
-                origin: Some(Origin { event: index, source: source_index }),
-                attributes: attributes::for_event(event, encoding),
-                hardware: matches!(source.kind, SourceKind::Core(_)),
-                may_narrow: event.privilege.is_none(),
-                may_blur: event.options.precision == Precision::Highest,
-            });
+            let mut member = Member::new(event, source, encoding);
+            member.origin = Some(Origin { event: index, source: source_index });
+            batches[position].members.push(member);
         }
     }
     batches.iter_mut().filter(|batch| batch.top_down).for_each(lead_with_slots);
@@ -153,7 +128,8 @@ fn lead_with_slots(batch: &mut Batch<'_>) {
     if let Some(slots) = position(|config| config == SLOTS) {
         members[..=slots].rotate_right(1);
     } else if let Some(metric) = position(is_metric) {
-        let mut slots = Member { origin: None, ..members[metric] };
+        let mut slots = members[metric];
+        slots.origin = None;
         slots.attributes.config = SLOTS;
         members.insert(0, slots);
     }

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io;
 use std::time::Instant;
 
-use pmukit_core::{Privilege, Tally};
+use pmukit_core::Tally;
 
-use super::batch::Member;
 use super::stopwatch::Stopwatch;
 use crate::OpenCall;
-use crate::attributes::{self, Attributes, READ_GROUP};
+use crate::attributes::READ_GROUP;
+use crate::member::Member;
 use crate::place::Place;
 use crate::sys::instructions::ThisCpu;
 use crate::sys::{self, MappedPage};
@@ -71,7 +71,7 @@ impl KernelGroup {
     /// Adds `member`, which keeps whatever it had to give up in order to open.
     pub(super) fn join(&mut self, open: OpenCall, member: &mut Member) -> io::Result<()> {
         let leader = self.files.first();
-        let file = open_yielding(member, |wanted| {
+        let file = member.open(|wanted| {
             let mut attributes = *wanted;
             if leader.is_some() {
                 // The leader alone switches the group. A disabled member would also slip past the
@@ -232,47 +232,5 @@ impl KernelGroup {
             self.reads_since_loss = self.reads_since_loss.saturating_add(1);
         }
         (self.words[1].max(self.opened.elapsed().as_nanos() as u64), self.reads_since_loss)
-    }
-}
-
-/// Opens `member`, giving up precision and then the kernel's side where it may.
-fn open_yielding(
-    member: &mut Member,
-    open: impl Fn(&Attributes) -> io::Result<File>,
-) -> io::Result<File> {
-    let mut attributes = member.attributes;
-    let mut denied = None;
-    loop {
-        let error = match open(&attributes) {
-            Ok(file) => {
-                member.attributes = attributes;
-                member.may_narrow = false;
-                return Ok(file);
-            }
-            Err(error) => error,
-        };
-        match error.raw_os_error() {
-            Some(libc::EOPNOTSUPP | libc::EINVAL)
-                if member.may_blur && attributes.precise_ip() > 0 =>
-            {
-                attributes.set_precise_ip(attributes.precise_ip() - 1);
-            }
-            Some(libc::EACCES)
-                if member.may_narrow
-                    && denied.is_none()
-                    && !attributes::needs_kernel(&attributes) =>
-            {
-                attributes::set_privilege(&mut attributes, Privilege::USER);
-                denied = Some(error);
-            }
-            // A PMU that cannot filter refuses the narrowed event, but permission was the obstacle.
-            Some(libc::EINVAL | libc::EOPNOTSUPP) if !member.hardware => {
-                return Err(denied.unwrap_or(error));
-            }
-            _ => {
-                member.attributes = attributes;
-                return Err(error);
-            }
-        }
     }
 }

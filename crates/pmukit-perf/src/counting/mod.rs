@@ -11,3 +11,4 @@ mod tests;
 mod trial;
 
 pub(crate) use opening::open;
+pub(crate) use trial::leaves_a_counter;

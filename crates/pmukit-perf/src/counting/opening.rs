@@ -9,13 +9,14 @@ use pmukit_core::{
     ResolvedEvent, Scope, Source, Virtualization,
 };
 
-use super::batch::{self, Batch, Member, Origin, Reach};
+use super::batch::{self, Batch, Reach};
 use super::core_time::{Clock, CoreTime};
 use super::group::KernelGroup;
 use super::session::PerfSession;
 use super::trial;
 use crate::diagnosis::{self, Attempt};
 use crate::host::{Host, watchdog_is_on};
+use crate::member::{Member, Origin};
 use crate::place::{self, Place};
 use crate::{PerfEvent, attributes};
 
@@ -269,13 +270,8 @@ impl<'a> Opening<'a> {
                 // One thread of several has exited, and has nothing left to count.
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
                 Err(error) => {
-                    let attempt = Attempt {
-                        attributes: &member.attributes,
-                        place,
-                        hardware: member.hardware,
-                    };
                     let host = self.host.get_or_init(|| Host::inspect(&self.backend.sysfs));
-                    let failure = diagnosis::diagnose(&error, attempt, host);
+                    let failure = diagnosis::diagnose(&error, Attempt::of(member, place), host);
                     self.outcomes.extend(member.origin.map(|origin| (origin, Err(failure))));
                 }
             }
@@ -310,13 +306,7 @@ impl<'a> Opening<'a> {
         }
         let mut attributes = attributes::dummy();
         attributes.set_inherit(place::inherits(self.scope).into());
-        let mut member = Member {
-            origin: None,
-            attributes,
-            hardware: false,
-            may_narrow: false,
-            may_blur: false,
-        };
+        let mut member = Member::exact(attributes);
         let mut per_cpu = Vec::new();
         let on_each = |cpus: &CpuSet| cpus.iter().map(|cpu| place.on(cpu)).collect();
         for place in batch.reach.cores().map_or_else(|| vec![place], on_each) {

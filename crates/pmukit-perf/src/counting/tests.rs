@@ -1,12 +1,13 @@
 //! Hybrid machines and fussy PMUs, played by the real kernel's software events.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Write};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use perf_event_open_sys::bindings as abi;
+use pmukit_core::sample::{Delivery, Overflow};
 use pmukit_core::{
     Admission, Backend, Cause, Children, CpuNumber, CpuSet, Group, GroupRule, PerfEncoding,
     PerfType, Privilege, Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Status, Tally,
@@ -305,4 +306,69 @@ fn the_kernels_own_events_cannot_count_only_guests() {
     let mut event = ResolvedEvent::new("page-faults:G", vec![source]);
     event.virtualization = Virtualization::GuestOnly;
     assert_eq!(refusal(&*backend.open(&[event], &THIS_THREAD).unwrap()), Some(Cause::Unsupported));
+}
+
+fn raw_event() -> ResolvedEvent {
+    ResolvedEvent::new("e", vec![core_source(PerfType::RAW.0, 1, None)])
+}
+
+fn every_millisecond(call_chains: bool) -> Option<Overflow> {
+    Some(Overflow::new(1_000_000.try_into().unwrap(), Delivery::Buffer { call_chains }))
+}
+
+#[test]
+fn a_pmu_that_cannot_count_guests_counts_and_samples_the_host() {
+    fn apple(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        if attributes.type_ == PerfType::RAW.0 && attributes.exclude_guest() == 0 {
+            return Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP));
+        }
+        sys::open(&as_task_clock(attributes), place, leader)
+    }
+    let Some(backend) = backend(apple) else { return };
+    let mut event = raw_event();
+    let mut session = backend.open(std::slice::from_ref(&event), &THIS_THREAD).unwrap();
+    assert_eq!(refusal(&*session), None);
+    session.set_overflow(0, every_millisecond(false)).unwrap();
+    event.virtualization = Virtualization::GuestOnly;
+    assert!(refusal(&*backend.open(&[event], &THIS_THREAD).unwrap()).is_some());
+}
+
+#[test]
+fn an_ordinary_user_samples_call_chains() {
+    fn paranoid(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        let has_callers = attributes.sample_type & abi::PERF_SAMPLE_CALLCHAIN as u64 != 0;
+        if attributes.exclude_kernel() == 0
+            || has_callers && attributes.exclude_callchain_kernel() == 0
+        {
+            return Err(io::Error::from_raw_os_error(libc::EACCES));
+        }
+        sys::open(&as_task_clock(attributes), place, leader)
+    }
+    let Some(backend) = backend(paranoid) else { return };
+    let mut session = backend.open(&[raw_event()], &THIS_THREAD).unwrap();
+    session.set_overflow(0, every_millisecond(true)).unwrap();
+}
+
+#[test]
+fn a_period_is_refused_if_the_watchdog_has_the_last_counter() {
+    thread_local!(static MEMBERS: Cell<u32> = const { Cell::new(0) });
+    /// The watchdog has one of three counters, so a group of three opens and never runs. Every
+    /// group is tied to CPU 0, and a third member moves the thread off it.
+    fn watched(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        MEMBERS.set(if leader.is_some() { MEMBERS.get() + 1 } else { 1 });
+        affinity::pin(None, &only((MEMBERS.get() == 3).into())).unwrap();
+        sys::open(&as_task_clock(attributes), place.on(CpuNumber(0)), leader)
+    }
+    let Some(backend) = backend(watched) else { return };
+    if !crate::allowed_cpus()
+        .is_ok_and(|cpus| [0, 1].iter().all(|&it| cpus.contains(CpuNumber(it))))
+    {
+        return skipped("CPUs 0 and 1 are not both available");
+    }
+    let period_beside = |events: &[ResolvedEvent]| {
+        let mut session = backend.open(events, &THIS_THREAD).unwrap();
+        session.set_overflow(0, every_millisecond(false)).map_err(|failure| failure.cause())
+    };
+    assert_eq!(period_beside(&[raw_event()]), Ok(()));
+    assert_eq!(period_beside(&[raw_event(), raw_event()]), Err(Cause::Conflict));
 }

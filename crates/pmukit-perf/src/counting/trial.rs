@@ -3,8 +3,9 @@
 //! Its check at open assumes an empty PMU, so with the watchdog on a counter a group can open and
 //! never run. Running the group on this thread for a moment settles it.
 
-use super::batch::{Batch, Member, Reach};
+use super::batch::{Batch, Reach};
 use super::group::KernelGroup;
+use crate::member::Member;
 use crate::place::Place;
 use crate::{OpenCall, run_on};
 
@@ -41,8 +42,31 @@ pub(super) fn opens_alone(open: OpenCall, mut member: Member) -> bool {
 }
 
 pub(super) fn open_together(open: OpenCall, members: &[Member]) -> bool {
+    whole_group(open, members).is_some()
+}
+
+/// Whether `set` runs as well with `extra` as without. A set that is counting this thread holds its
+/// counters already, so then `extra` is tried beside it and not beside a copy.
+pub(crate) fn leaves_a_counter(
+    open: OpenCall,
+    set: &[Member],
+    is_live: bool,
+    extra: Member,
+) -> bool {
+    let works = |members: &[Member]| whole_group(open, members).is_some_and(gets_counters);
+    let both = [set, &[extra]].concat();
+    if set.is_empty() || !opens_alone(open, extra) {
+        true
+    } else if is_live {
+        !open_together(open, set) || open_together(open, &both) && works(&[extra])
+    } else {
+        works(&both) || !works(set)
+    }
+}
+
+fn whole_group(open: OpenCall, members: &[Member]) -> Option<KernelGroup> {
     let mut group = KernelGroup::new(Place::THIS_THREAD, false);
-    members.iter().copied().all(|mut member| group.join(open, &mut member).is_ok())
+    members.iter().copied().all(|mut member| group.join(open, &mut member).is_ok()).then_some(group)
 }
 
 /// Members that do not open at all are left for the real open to refuse.
@@ -53,9 +77,9 @@ fn runs(open: OpenCall, members: &[Member]) -> bool {
             return false;
         }
     }
-    group.len() < 2
-        || group
-            .switch(true)
-            .and_then(|()| group.read_words())
-            .is_ok_and(|times| times.running_ns > 0)
+    group.len() < 2 || gets_counters(group)
+}
+
+fn gets_counters(mut group: KernelGroup) -> bool {
+    group.switch(true).and_then(|()| group.read_words()).is_ok_and(|times| times.running_ns > 0)
 }

@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io;
 
 use perf_event_open_sys::bindings as abi;
-use pmukit_core::{
-    Cause, CpuNumber, Failure, Precision, Privilege, ResolvedEvent, Scope, SourceKind,
-};
+use pmukit_core::{Cause, CpuNumber, Failure, ResolvedEvent, Scope};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
@@ -18,6 +16,7 @@ use crate::PerfEvent;
 use crate::attributes::{self, Attributes, READ_TIMES};
 use crate::diagnosis::{self, Attempt};
 use crate::host::Host;
+use crate::member::Member;
 use crate::place::{self, Place};
 
 /// The kernel silently lengthens a timer's period to this.
@@ -41,6 +40,7 @@ pub(super) struct Order<'a> {
 struct Opening<'a> {
     order: &'a Order<'a>,
     places: Vec<Place>,
+    read_format: u64,
     sampler: Sampler,
     /// The descriptors that share each ring.
     by_cpu: BTreeMap<Option<CpuNumber>, Vec<usize>>,
@@ -89,6 +89,7 @@ impl<'a> Opening<'a> {
         Self {
             order,
             places,
+            read_format: read_format(order.backend),
             sampler: Sampler::default(),
             by_cpu: BTreeMap::new(),
             notes: Vec::new(),
@@ -103,10 +104,10 @@ impl<'a> Opening<'a> {
             tracker.set_comm(1);
             tracker.set_comm_exec(1);
             tracker.set_task(1);
+            let mut tracker = Member::exact(tracker);
             for place in self.places.clone() {
-                self.open_at(&mut tracker, place, None).map_err(|error| {
-                    self.diagnose(&error, Attempt { attributes: &tracker, place, hardware: false })
-                })?;
+                self.open_at(&mut tracker, place, None)
+                    .map_err(|error| self.diagnose(&error, Attempt::of(&tracker, place)))?;
             }
         }
         for &(position, event, rate) in &self.order.events {
@@ -137,17 +138,16 @@ impl<'a> Opening<'a> {
             Failure::new(Cause::NoSuchEvent, "perf_event has no such event on these CPUs");
         for source in &event.sources {
             let Some(encoding) = source.perf else { continue };
-            let mut attributes = self.sampling(attributes::for_event(event, encoding), rate);
+            let mut member = Member::new(event, source, encoding);
+            member.attributes = self.sampling(member.attributes, rate);
             let covers = |cpu| source.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
             for place in self.places.clone().into_iter().filter(|it| it.cpu.is_none_or(covers)) {
-                let opened = self.open_at(&mut attributes, place, Some((event, layout)));
+                let opened = self.open_at(&mut member, place, Some((event, layout)));
                 let Err(error) = opened else {
                     lacking = Failure::new(Cause::TargetGone, "the thread or process has exited");
                     continue;
                 };
-                let hardware = matches!(source.kind, SourceKind::Core(_));
-                lacking =
-                    self.diagnose(&error, Attempt { attributes: &attributes, place, hardware });
+                lacking = self.diagnose(&error, Attempt::of(&member, place));
                 if lacking.cause() != Cause::NoSuchEvent {
                     return Err(lacking);
                 }
@@ -166,7 +166,7 @@ impl<'a> Opening<'a> {
             | abi::PERF_SAMPLE_IP
             | abi::PERF_SAMPLE_TID
             | abi::PERF_SAMPLE_TIME) as u64;
-        attributes.read_format = READ_TIMES | READ_LOST;
+        attributes.read_format = self.read_format;
         attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
@@ -192,55 +192,39 @@ impl<'a> Opening<'a> {
         attributes
     }
 
-    /// Asks for less until the kernel agrees, and leaves that in `attributes` for the next place.
     fn open_at(
         &mut self,
-        attributes: &mut Attributes,
+        member: &mut Member,
         place: Place,
         sampled: Option<(&ResolvedEvent, Layout)>,
     ) -> io::Result<()> {
         let (event, layout) = sampled.unzip();
-        let file = loop {
-            let error = match (self.order.backend.open)(attributes, place, None) {
-                Ok(file) => break file,
-                Err(error) => error,
-            };
-            let may_blur = event.is_some_and(|it| it.options.precision == Precision::Highest);
-            match (error.raw_os_error().unwrap_or(0), event) {
-                // One thread of several has exited, and has nothing left to sample.
-                (libc::ESRCH, _) => return Ok(()),
-                (libc::EACCES, Some(event))
-                    if event.privilege.is_none()
-                        && attributes.exclude_kernel() == 0
-                        && !attributes::needs_kernel(attributes) =>
-                {
-                    attributes::set_privilege(attributes, Privilege::USER);
-                    self.notes.push(format!(
-                        "{} is sampled in user code only: this user may not sample the kernel",
-                        event.name
-                    ));
-                }
-                (libc::EOPNOTSUPP | libc::EINVAL, _) if may_blur && attributes.precise_ip() > 0 => {
-                    attributes.set_precise_ip(attributes.precise_ip() - 1);
-                }
-                _ if attributes.read_format & READ_LOST != 0 && !self.counts_lost() => {
-                    attributes.read_format = READ_TIMES;
-                }
-                _ => return Err(error),
-            }
+        let open = |wanted: &Attributes| {
+            let mut attributes = *wanted;
+            // Newer kernels ask the same permission for the kernel's callers as for its events.
+            attributes.set_exclude_callchain_kernel(attributes.exclude_kernel());
+            (self.order.backend.open)(&attributes, place, None)
         };
+        let file = match member.open(open) {
+            // One thread of several has exited, and has nothing left to sample.
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+            opened => opened?,
+        };
+        if let Some(event) =
+            event.filter(|it| it.privilege.is_none() && member.attributes.exclude_kernel() != 0)
+        {
+            let note = format!(
+                "{} is sampled in user code only: this user may not sample the kernel",
+                event.name
+            );
+            self.notes.extend((!self.notes.contains(&note)).then_some(note));
+        }
         if let Some(layout) = layout {
             self.sampler.layouts.insert(sys::identifier(&file)?, layout);
         }
         self.by_cpu.entry(place.cpu).or_default().push(self.sampler.descriptors.len());
         self.sampler.descriptors.push(Descriptor { file, place, event: layout.map(|it| it.event) });
         Ok(())
-    }
-
-    fn counts_lost(&self) -> bool {
-        let mut probe = attributes::dummy();
-        probe.read_format = READ_LOST;
-        (self.order.backend.open)(&probe, Place::THIS_THREAD, None).is_ok()
     }
 
     fn diagnose(&self, error: &io::Error, attempt: Attempt<'_>) -> Failure {
@@ -290,6 +274,13 @@ impl<'a> Opening<'a> {
         self.sampler.rings = rings;
         Ok(())
     }
+}
+
+/// What a read is to give: the times and, from Linux 6.0, the number of lost records.
+fn read_format(backend: &PerfEvent) -> u64 {
+    let mut probe = attributes::dummy();
+    probe.read_format = READ_TIMES | READ_LOST;
+    (backend.open)(&probe, Place::THIS_THREAD, None).map_or(READ_TIMES, |_| probe.read_format)
 }
 
 fn check(event: &ResolvedEvent, rate: Rate) -> Result<(), Failure> {

@@ -13,8 +13,8 @@ use super::opening::{self, Order};
 use super::sampler::{LONGEST_RECORD, Sampler, system_failure};
 use super::sys::{self, Listener};
 use super::{Rate, RecordOptions};
-use crate::place::Place;
-use crate::{PerfEvent, attributes};
+use crate::member::Member;
+use crate::{PerfEvent, attributes, counting, place, run_on};
 
 /// The handler empties its ring at every overflow, unless the signal is blocked.
 const SIGNAL_RING_BYTES: usize = 16 << 10;
@@ -94,7 +94,9 @@ impl Overflows {
                     .filter(|&it| matches!(admissions[it], Admission::Counting(_)));
                 let sampling = self.twins.iter().map(|&(it, _)| it).filter(|&it| it != event);
                 let others: Vec<_> = counting.chain(sampling).map(|it| &events[it]).collect();
-                check_spare_counter(backend, &others, &events[event])?;
+                let is_live =
+                    self.running && place::covers_this_thread(&self.scope, &backend.sysfs);
+                check_spare_counter(backend, &others, is_live, &events[event])?;
                 Some(self.open(backend, event, &events[event], overflow)?)
             }
         };
@@ -199,27 +201,26 @@ impl Overflows {
     }
 }
 
-/// A twin that did not fit would make the whole set take turns, and its counts estimates. The
-/// kernel knows what fits: it refuses a group that does not.
+/// A twin that did not fit would make the whole set take turns, and its counts estimates.
 fn check_spare_counter(
     backend: &PerfEvent,
     others: &[&ResolvedEvent],
+    is_live: bool,
     event: &ResolvedEvent,
 ) -> Result<(), Failure> {
-    for twin in event.sources.iter().filter(|it| matches!(it.kind, SourceKind::Core(_))) {
-        let mut group = Vec::new();
-        let mut join = |source: &Source| {
-            let Some(encoding) = source.perf else { return Ok(()) };
-            let mut attributes = attributes::plain(encoding);
-            attributes::set_privilege(&mut attributes, Privilege::USER);
-            // The check skips disabled events, except on Arm a leader that waits for an exec.
-            attributes.set_disabled(group.is_empty().into());
-            attributes.set_enable_on_exec(group.is_empty().into());
-            (backend.open)(&attributes, Place::THIS_THREAD, group.first()).map(|it| group.push(it))
-        };
-        let mut rivals = others.iter().flat_map(|it| &it.sources).filter(|it| it.kind == twin.kind);
-        if rivals.try_for_each(&mut join).is_ok()
-            && join(twin).is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+    let member = |source: &Source| {
+        let mut member = Member::exact(attributes::plain(source.perf?));
+        attributes::set_privilege(&mut member.attributes, Privilege::USER);
+        member.hardware = true;
+        Some(member)
+    };
+    for source in event.sources.iter().filter(|it| matches!(it.kind, SourceKind::Core(_))) {
+        let Some(twin) = member(source) else { continue };
+        let rivals = others.iter().flat_map(|it| &it.sources).filter(|it| it.kind == source.kind);
+        let rivals: Vec<_> = rivals.filter_map(member).collect();
+        let fits = || counting::leaves_a_counter(backend.open, &rivals, is_live, twin);
+        if source.cpus.as_ref().map_or_else(|| Some(fits()), |cpus| run_on(cpus, fits))
+            == Some(false)
         {
             let message = format!(
                 "a period on {} needs a counter of its own, and the set leaves none",

@@ -15,6 +15,7 @@ const THROTTLE: u32 = 5;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
+const LOST_SAMPLES: u32 = 13;
 
 const MISC_MODE: u16 = 7;
 const MODE_KERNEL: u16 = 1;
@@ -88,6 +89,8 @@ pub enum Record<'a> {
     Exit((ProcessId, ThreadId)),
     /// So many records did not fit in the buffer.
     Lost(u64),
+    /// The PMU took so many samples that it could not give to their events.
+    Dropped(u64),
     /// The kernel paused sampling because it interrupted too often.
     Throttled,
     /// A kind that we have no use for.
@@ -136,6 +139,7 @@ impl<'a> Record<'a> {
                 if kind == FORK { Self::Fork { parent, child } } else { Self::Exit(child) }
             }
             LOST => Self::Lost(fields.u64().and_then(|_identifier| fields.u64())?),
+            LOST_SAMPLES => Self::Dropped(fields.u64()?),
             THROTTLE => Self::Throttled,
             _ => Self::Other,
         })

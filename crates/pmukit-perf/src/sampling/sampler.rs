@@ -57,6 +57,8 @@ pub(super) struct Sampler {
     pub(super) rings: Vec<MappedRing>,
     pub(super) layouts: HashMap<u64, Layout>,
     announced_lost: AtomicU64,
+    /// By the PMU, so that no total of the kernel's includes them.
+    dropped: AtomicU64,
     throttled: AtomicU64,
     torn: AtomicU64,
 }
@@ -90,6 +92,7 @@ impl Sampler {
     ) -> Option<Record<'a>> {
         match Record::parse(bytes, |id| self.layouts.get(&id).copied(), callers) {
             Some(Record::Lost(count)) => self.announced_lost.fetch_add(count, Ordering::Relaxed),
+            Some(Record::Dropped(count)) => self.dropped.fetch_add(count, Ordering::Relaxed),
             Some(Record::Throttled) => self.throttled.fetch_add(1, Ordering::Relaxed),
             None => self.torn.fetch_add(1, Ordering::Relaxed),
             record => return record,
@@ -112,7 +115,7 @@ impl Sampler {
     pub(super) fn loss(&self) -> SampleLoss {
         let lost = self.counted_lost(false).unwrap_or(self.announced_lost.load(Ordering::Relaxed));
         SampleLoss::new(
-            lost + self.torn.load(Ordering::Relaxed),
+            lost + self.dropped.load(Ordering::Relaxed) + self.torn.load(Ordering::Relaxed),
             self.throttled.load(Ordering::Relaxed),
         )
     }
@@ -154,4 +157,18 @@ impl Sampler {
 pub(super) fn system_failure(action: &str, error: &io::Error) -> Failure {
     Failure::new(Cause::System, format!("cannot {action} sampling: {error}"))
         .with_errno(error.raw_os_error())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::record::tests::record;
+    use super::*;
+
+    #[test]
+    fn samples_that_the_pmu_dropped_are_lost_but_no_mapping_is() {
+        let sampler = Sampler::default();
+        let lost_samples = record(13, 0, &[5, 0, 99, 1]);
+        assert_eq!(sampler.decode(&lost_samples, &mut Vec::new()), None);
+        assert_eq!((sampler.loss().lost, sampler.lost_track()), (5, false));
+    }
 }
