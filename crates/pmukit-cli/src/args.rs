@@ -34,7 +34,7 @@ impl TargetArgs {
 pub(crate) struct HostArgs {
     /// Take the events from this description file or CPU folder
     #[arg(long, value_name = "PATH")]
-    table: Option<PathBuf>,
+    pub(crate) table: Option<PathBuf>,
     /// Treat this machine as that model, for a CPU newer than the tables
     #[arg(long, value_name = "NAME")]
     assume_cpu: Option<String>,

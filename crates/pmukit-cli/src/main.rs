@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod descriptors;
+mod files;
 mod metric_args;
 mod output;
 mod problem;

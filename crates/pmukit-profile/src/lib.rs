@@ -25,7 +25,6 @@
 #![forbid(unsafe_code)]
 
 mod collect;
-mod destination;
 mod folded;
 mod pprof;
 mod profile;
@@ -34,7 +33,6 @@ mod report;
 mod symbols;
 
 pub use collect::{Collector, Mapping};
-pub use destination::Destination;
 pub use folded::Inlined;
 pub use pprof::ReadError;
 pub use profile::{Amount, Profile, SampledEvent};

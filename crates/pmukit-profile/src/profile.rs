@@ -78,7 +78,7 @@ impl Profile {
         if profile.events.is_empty() { Err(ReadError::NoSampleCounts) } else { Ok(profile) }
     }
 
-    /// Writes gzipped pprof. [`Destination`](crate::Destination) replaces a file safely.
+    /// Writes gzipped pprof.
     pub fn write(&self, output: impl Write) -> io::Result<()> {
         let mut gzip = GzEncoder::new(output, Compression::fast());
         gzip.write_all(&self.message.encode_to_vec())?;

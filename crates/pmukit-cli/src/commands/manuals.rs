@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 use serde_json::json;
 
+use crate::files::{Earlier, Files, Mode, Readers};
 use crate::problem::{Exit, Outcome, Problem};
 use crate::{Cli, output};
 
@@ -41,11 +42,19 @@ pub(super) fn completions(args: CompletionsArgs) -> Outcome {
 
 pub(super) fn man(args: ManArgs) -> Outcome {
     let folder = &args.folder;
-    std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
-        .map_err(|error| {
-            Problem::unable(format_args!("cannot write to {}: {error}", folder.display()))
-        })?;
+    std::fs::create_dir_all(folder).map_err(|error| {
+        Problem::unable(format_args!("cannot write to {}: {error}", folder.display()))
+    })?;
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let mut commands = vec![&command];
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands().filter(|inner| !inner.is_hide_set()));
+        let page = clap_mangen::Man::new(command.clone());
+        let path = folder.join(page.get_filename());
+        let file = Files::default().open(&path, Mode::Replace, Readers::Anyone)?;
+        file.save(Earlier::Discard, |out| page.render(out))?;
+    }
     if args.json {
         output::print_json(&json!({ "folder": folder.to_string_lossy() }))?;
     }

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use pmukit::sampling::{HeldCommand, Rate, RecordOptions, Recording};
 use pmukit::{Error, Failure, Scope};
-use pmukit_profile::{Destination, Profile};
+use pmukit_profile::Profile;
 use serde::Serialize;
 
 use super::report::{DEFAULT_FILE, Totals, caveats, summary};
 use crate::args::{EventArgs, HostArgs, ScopeArgs};
 use crate::descriptors::Headroom;
+use crate::files::{Earlier, Files, Mode, Readers};
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
 use crate::watch::{self, Subject, Watch};
@@ -68,9 +69,8 @@ struct Summary<'a> {
 pub(crate) fn run(args: Args) -> Outcome {
     let target = args.host.target()?;
     let events = args.events.resolve(&target)?;
-    let cannot_write =
-        |error| Problem::unable(format_args!("cannot write {}: {error}", args.output.display()));
-    let destination = Destination::new(&args.output).map_err(cannot_write)?;
+    let mut files = Files::default().reading(&args.host.table).running(&args.command);
+    let destination = files.open(&args.output, Mode::Replace, Readers::Owner)?;
     if let Some(absent) = args.debug_dir.iter().find(|folder| !folder.is_dir()) {
         return Err(Problem::bad_input(format_args!(
             "--debug-dir: {} is not a folder",
@@ -116,8 +116,8 @@ pub(crate) fn run(args: Args) -> Outcome {
     let profile = recording.finish()?;
 
     let failed = !matches!(exit, Exit::Success | Exit::Status(0)) && !watch.interrupted();
-    let earlier = if failed { destination.keep_earlier().map_err(cannot_write)? } else { None };
-    destination.save(&profile).map_err(cannot_write)?;
+    let earlier = if failed { Earlier::Preserve } else { Earlier::Rotate };
+    let earlier = destination.save(earlier, |out| profile.write(out))?;
     // The profile is safe and the command's status matters more than a closed standard error.
     let _ = summarize(&args, &profile, earlier, timer_stands_in);
     Ok(exit)
@@ -192,9 +192,7 @@ fn summarize(
         output::warn("no sample was taken: the run was shorter than one period");
     }
     if let Some(earlier) = earlier_file {
-        output::warn(format_args!(
-            "the command failed, so the earlier profile is kept as {earlier}"
-        ));
+        writeln!(io::stderr(), "The earlier profile is kept as {earlier}")?;
     }
     let events: Vec<_> = profile.events().iter().map(summary).collect();
     writeln!(io::stderr(), "Wrote {file}: {}", events.join("; "))

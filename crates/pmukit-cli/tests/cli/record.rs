@@ -36,7 +36,7 @@ fn a_failed_run_never_destroys_the_earlier_profile() {
         return;
     }
     let (in_place, set_aside) = (&["pmukit.pb.gz"], &["pmukit.pb.gz.old"]);
-    check(&["true"], 0, "Wrote pmukit.pb.gz", &[]);
+    check(&["true"], 0, "Wrote pmukit.pb.gz", set_aside);
     check(&["sh", "-c", "exit 3"], 3, "is kept as", set_aside);
     check(&["sh", "-c", "kill -9 $$"], 137, "is kept as", set_aside);
     check(&["/no/such/program"], 127, "cannot run", in_place);
@@ -63,6 +63,11 @@ fn the_rate_in_force_is_announced() {
         ("--syntax operf -e cpu-clock:250000:0:0:1", "with a period of 250,000"),
         ("-e page-faults --json", "\"schema\": 1"),
     ] {
-        check(&flags.split(' ').chain(["true"]).collect::<Vec<_>>(), 0, says, &[]);
+        check(
+            &flags.split(' ').chain(["true"]).collect::<Vec<_>>(),
+            0,
+            says,
+            &["pmukit.pb.gz.old"],
+        );
     }
 }

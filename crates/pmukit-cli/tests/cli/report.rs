@@ -2,7 +2,7 @@
 
 use pmukit_core::sample::{Sample, SampleLoss};
 use pmukit_core::{ProcessId, ThreadId};
-use pmukit_profile::{Collector, Destination, Mapping};
+use pmukit_profile::{Collector, Mapping};
 use tempfile::TempDir;
 
 use crate::{json, pmukit};
@@ -24,8 +24,8 @@ fn folder_with_profile() -> TempDir {
     }
     collector.add_loss(SampleLoss::new(5, 2));
     let folder = tempfile::tempdir().unwrap();
-    let destination = Destination::new(folder.path().join("pmukit.pb.gz")).unwrap();
-    destination.save(&collector.finish()).unwrap();
+    let file = std::fs::File::create(folder.path().join("pmukit.pb.gz")).unwrap();
+    collector.finish().write(file).unwrap();
     folder
 }
 
@@ -79,7 +79,7 @@ fn bad_input_names_its_cause() {
     check("absent", 2, "", "absent: ");
     check("cut", 2, "", "cut: not a pprof profile, or a damaged one");
     check("-e misses", 2, "", "it has cycles, faults");
-    check("--flamegraph ./pmukit.pb.gz", 2, "", "would overwrite the profile");
+    check("--flamegraph ./pmukit.pb.gz", 2, "", "is an input");
 }
 
 #[cfg(feature = "flamegraph")]

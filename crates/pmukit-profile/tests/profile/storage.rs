@@ -1,11 +1,10 @@
 //! Writing, replacing and reading pprof files, sound and otherwise.
 
-use std::fs;
 use std::io::{Read, Write};
 
 use pmukit_core::ProcessId;
 use pmukit_core::sample::SampleLoss;
-use pmukit_profile::{Destination, Grouping, Mapping, Profile};
+use pmukit_profile::{Grouping, Mapping, Profile};
 use proptest::prelude::*;
 
 use crate::{collector, folded, sample, seeded};
@@ -99,26 +98,6 @@ fn a_bad_file_is_refused_with_its_fault() {
         let error = Profile::read(bytes.as_slice()).unwrap_err().to_string();
         assert!(error.contains(fault), "{error} lacks {fault}");
     }
-}
-
-#[test]
-fn a_destination_is_untouched_until_the_profile_is_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("out.pb.gz");
-    assert!(Destination::new(folder.path()).is_err());
-    assert!(Destination::new(folder.path().join("absent/out")).is_err());
-    assert_eq!(Destination::new(&path).unwrap().keep_earlier().unwrap(), None);
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
-
-    fs::write(&path, "earlier").unwrap();
-    let destination = Destination::new(&path).unwrap();
-    for name in ["out.pb.gz.old", "out.pb.gz.old.2"] {
-        assert_eq!(destination.keep_earlier().unwrap().unwrap().file_name().unwrap(), name);
-        assert_eq!(fs::read(folder.path().join(name)).unwrap(), b"earlier");
-    }
-    assert_eq!(fs::read(&path).unwrap(), b"earlier");
-    destination.save(&profile()).unwrap();
-    assert!(Profile::read(fs::File::open(&path).unwrap()).is_ok());
 }
 
 proptest! {

@@ -1,18 +1,15 @@
 //! A report as a flame graph, drawn by inferno.
 
-use std::path::Path;
-
 use pmukit_profile::{Inlined, Profile};
 
 use crate::problem::Problem;
 
 #[cfg(feature = "flamegraph")]
-pub(super) fn save(
+pub(super) fn draw(
     profile: &Profile,
     position: usize,
     inlined: Inlined,
-    path: &Path,
-) -> Result<(), Problem> {
+) -> Result<Vec<u8>, Problem> {
     use std::io;
 
     use inferno::flamegraph::color::{MultiPalette, Palette};
@@ -59,12 +56,12 @@ pub(super) fn save(
     options.colors = Palette::Multi(MultiPalette::Rust);
     let mut svg = Vec::new();
     from_reader(&mut options, folded.0.as_slice(), &mut svg)
-        .and_then(|()| std::fs::write(path, svg))
-        .map_err(|error| Problem::bad_input(format_args!("{}: {error}", path.display())))
+        .map_err(|error| Problem::bad_input(format_args!("cannot draw the profile: {error}")))?;
+    Ok(svg)
 }
 
 #[cfg(not(feature = "flamegraph"))]
-pub(super) fn save(_: &Profile, _: usize, _: Inlined, _: &Path) -> Result<(), Problem> {
+pub(super) fn draw(_: &Profile, _: usize, _: Inlined) -> Result<Vec<u8>, Problem> {
     Err(Problem::unable("this pmukit was built without its `flamegraph` feature")
         .help("give the output of --folded to a flame graph tool"))
 }

@@ -13,6 +13,7 @@ use pmukit_profile::{Grouping, Inlined, Profile, Row};
 
 pub(super) use self::json::Totals;
 pub(super) use self::table::summary;
+use crate::files::{Earlier, Files, Mode, Readers};
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
 
@@ -80,10 +81,10 @@ pub(crate) fn run(args: Args) -> Outcome {
         ));
     }
     if let Some(path) = &args.flamegraph {
-        if path.canonicalize().ok() == args.file.canonicalize().ok() && path.exists() {
-            return Err(Problem::bad_input("the flame graph would overwrite the profile"));
-        }
-        flame_graph::save(&profile, event, inlined, path)?;
+        let file =
+            Files::default().reading([&args.file]).open(path, Mode::Replace, Readers::Anyone)?;
+        let svg = flame_graph::draw(&profile, event, inlined)?;
+        file.save(Earlier::Discard, |out| out.write_all(&svg))?;
     }
     if args.json {
         output::print_json(&json::Report::new(&profile, event, &args))?;

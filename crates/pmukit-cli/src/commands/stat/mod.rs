@@ -26,9 +26,10 @@ use self::measuring::Job;
 use self::metrics::Metrics;
 use self::results::{Interval, Results};
 use crate::args::{EventArgs, HostArgs, ScopeArgs};
+use crate::files::{Earlier, Files, Mode, OutputFile, Readers};
 use crate::metric_args::MetricFiles;
 use crate::output;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{Exit, Outcome, Problem};
 
 const DEFAULT_SOFTWARE_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
 const DEFAULT_HARDWARE_EVENTS: &str = "cycles,instructions,branches,branch-misses";
@@ -91,7 +92,7 @@ pub(crate) struct Args {
     /// Write one JSON object
     #[arg(short, long, group = "format")]
     json: bool,
-    /// Write the results to FILE rather than to standard error
+    /// Write the results to FILE rather than to standard error; `-` is standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Add to FILE rather than replace it
@@ -128,20 +129,27 @@ pub(crate) fn run(args: Args) -> Outcome {
             args.json,
         );
     }
-    let mut outputs =
-        vec![(args.format(&events), Destination::open(args.output.as_deref(), args.append)?)];
+    let mut files = Files::default()
+        .reading(args.metric_files.paths.iter().chain(&args.host.table))
+        .running(&args.command);
+    let private = if args.command.is_empty() { Readers::Anyone } else { Readers::Owner };
+    let readers = if args.csv || args.separator.is_some() { Readers::Anyone } else { private };
+    let mode = if args.append { Mode::Append } else { Mode::Replace };
+    let file = args.output.as_ref().map(|path| files.open(path, mode, readers)).transpose()?;
+    let has_header = file.as_ref().is_some_and(OutputFile::continues_a_file);
+    let mut outputs = vec![(args.format(&events, has_header), Destination::new(file))];
     if let Some(path) = &args.plot {
-        outputs.push((Box::new(plot::Plot::default()), Destination::open(Some(path), false)?));
+        let file = files.open(path, Mode::Replace, private)?;
+        outputs.push((Box::new(plot::Plot::default()), Destination::new(Some(file))));
     }
 
     let job = Job { args: &args, target, backend, scope, events, metrics: metrics.into() };
     let results = job.measure(&mut |interval| {
-        outputs
-            .iter_mut()
-            .try_for_each(|(format, to)| to.write(|out| format.interval(out, interval)))
+        outputs.iter_mut().try_for_each(|(format, to)| to.add(|out| format.interval(out, interval)))
     })?;
-    for (format, destination) in &mut outputs {
-        destination.write(|out| format.finish(out, &results))?;
+    let earlier = if results.exit == Exit::Success { Earlier::Discard } else { Earlier::Preserve };
+    for (mut format, destination) in outputs {
+        destination.finish(earlier, |out| format.finish(out, &results))?;
     }
     // Standard error is free when the results are in a file, which nobody may be watching.
     if args.output.is_some() {
@@ -173,9 +181,6 @@ impl Args {
         if self.command.is_empty() && self.passes {
             return Err(Problem::bad_input("--passes needs a command to run for each pass"));
         }
-        if self.plot.is_some() && self.plot == self.output {
-            return Err(Problem::bad_input("--plot and -o name the same file"));
-        }
         if self.per_cpu && !matches!(scope, Some(Scope::Cpus(_))) {
             return Err(Problem::bad_input("-A shows CPUs apart, so it needs -a or -C"));
         }
@@ -203,7 +208,7 @@ impl Args {
         Ok((events, metrics))
     }
 
-    fn format(&self, events: &[ResolvedEvent]) -> Box<dyn Format> {
+    fn format(&self, events: &[ResolvedEvent], has_header: bool) -> Box<dyn Format> {
         let per_cpu = self.per_cpu;
         match &self.separator {
             Some(separator) => Box::new(separated::PerfColumns {
@@ -213,7 +218,7 @@ impl Args {
                     .map(|terms| terms[0].privilege.is_some())
                     .collect(),
             }),
-            None if self.csv => Box::new(separated::Csv::new(per_cpu)),
+            None if self.csv => Box::new(separated::Csv::new(per_cpu, has_header)),
             None if self.json => Box::new(json::Json::new(per_cpu)),
             None => Box::new(text::Text::new(per_cpu)),
         }

@@ -146,8 +146,8 @@ impl Csv {
         "reason",
     ];
 
-    pub(super) fn new(per_cpu: bool) -> Self {
-        Self { per_cpu, has_header: false }
+    pub(super) fn new(per_cpu: bool, has_header: bool) -> Self {
+        Self { per_cpu, has_header }
     }
 
     fn write(
