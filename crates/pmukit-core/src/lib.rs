@@ -31,6 +31,7 @@ mod decoded;
 mod event;
 mod failure;
 mod identity;
+pub mod kernel;
 mod pmu;
 mod privilege;
 mod program;

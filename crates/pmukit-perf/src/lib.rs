@@ -50,7 +50,8 @@ use pmukit_core::{Backend, Capabilities, Failure, Finding, ResolvedEvent, Scope,
 
 pub use affinity::{PinnedThread, allowed_cpus, run_on};
 pub use launch::HeldCommand;
-pub use sysfs::{Alias, KernelPmu, Sysfs, TermError};
+pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};
+pub use sysfs::Sysfs;
 
 /// Whether this architecture has instructions that read a counter.
 const HAS_USER_READS: bool =

@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use pmukit_core::{CpuSet, PerfEncoding, PerfType, Unit};
+use pmukit_core::CpuSet;
+use pmukit_core::kernel::{Kernel, KernelPmu};
 
 /// A view of `/sys`. Nothing is read until it is asked for.
 #[derive(Clone, Debug)]
@@ -35,16 +37,12 @@ impl Sysfs {
 
     /// The PMU with exactly this name.
     pub fn pmu(&self, name: &str) -> Option<KernelPmu> {
-        let folder = child(&self.devices(), name)?;
-        let perf_type = PerfType(read_line(&folder.join("type"))?.parse().ok()?);
-        let list = |file| read_line(&folder.join(file))?.parse().ok();
-        let (core_cpus, package_cpus) = (list("cpus"), list("cpumask"));
-        Some(KernelPmu { name: name.to_owned(), perf_type, core_cpus, package_cpus, folder })
+        KernelPmu::named(Arc::new(self.clone()), name)
     }
 
     /// Every PMU, by name.
     pub fn pmus(&self) -> Vec<KernelPmu> {
-        file_names(&self.devices()).iter().filter_map(|name| self.pmu(name)).collect()
+        KernelPmu::all(Arc::new(self.clone()))
     }
 
     /// The PMUs of the cores: none without a PMU, several on a hybrid part, `cpu_core` first.
@@ -61,7 +59,7 @@ impl Sysfs {
             .filter_map(|name| self.pmu(name))
             .filter(|pmu| pmu.cpus().is_some_and(|cpus| !cpus.is_empty()))
             .collect();
-        pmus.sort_by_key(|pmu| pmu.name != "cpu_core");
+        pmus.sort_by_key(|pmu| pmu.name() != "cpu_core");
         pmus
     }
 
@@ -71,140 +69,14 @@ impl Sysfs {
     }
 }
 
-/// One PMU as the kernel describes it.
-#[derive(Clone, Debug)]
-pub struct KernelPmu {
-    name: String,
-    perf_type: PerfType,
-    core_cpus: Option<CpuSet>,
-    package_cpus: Option<CpuSet>,
-    folder: PathBuf,
-}
-
-/// An event that the kernel names for a PMU.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Alias {
-    /// Its name, as the kernel spells it.
-    pub name: String,
-    /// Its definition, such as `event=0x3c,umask=0x01`. A value of `?` is the user's to give.
-    pub terms: String,
-    /// Its scale and unit, if it has either.
-    pub unit: Option<Unit>,
-    /// It is a level, such as a temperature, so its readings cannot be added or subtracted.
-    pub is_snapshot: bool,
-}
-
-/// A `key=value` term that a PMU cannot take.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum TermError {
-    /// The PMU has no such field.
-    #[error("the PMU has no such term")]
-    Unknown,
-    /// The value needs more bits than the field has.
-    #[error("the value is too large: the field holds at most {max:#x}")]
-    TooLarge {
-        /// The largest value that fits.
-        max: u64,
-    },
-    /// The kernel places the field somewhere that pmukit cannot reach.
-    #[error("the kernel describes the term as `{0}`, which pmukit cannot encode")]
-    Format(String),
-}
-
-impl KernelPmu {
-    /// Its name, as in `name/terms/`.
-    pub fn name(&self) -> &str {
-        &self.name
+impl Kernel for Sysfs {
+    fn read(&self, path: &str) -> Option<String> {
+        read_line(&self.root.join(path))
     }
 
-    /// The `type` that selects it.
-    pub fn perf_type(&self) -> PerfType {
-        self.perf_type
+    fn list(&self, path: &str) -> Vec<String> {
+        file_names(&self.root.join(path))
     }
-
-    /// A core PMU's CPUs on a hybrid or Arm machine, or the CPUs on which an uncore PMU is opened.
-    pub fn cpus(&self) -> Option<&CpuSet> {
-        self.core_cpus.as_ref().or(self.package_cpus.as_ref())
-    }
-
-    /// Whether it belongs to the cores rather than to the kernel or a package.
-    pub fn is_core(&self) -> bool {
-        self.name == "cpu" || self.core_cpus.is_some()
-    }
-
-    /// The names of its fields.
-    pub fn terms(&self) -> Vec<String> {
-        file_names(&self.folder.join("format"))
-    }
-
-    /// Puts `value` in the field `term` of `encoding`, in place of what was there.
-    pub fn set_term(
-        &self,
-        encoding: &mut PerfEncoding,
-        term: &str,
-        value: u64,
-    ) -> Result<(), TermError> {
-        let format = child(&self.folder.join("format"), term).and_then(|file| read_line(&file));
-        let format = format.ok_or(TermError::Unknown)?;
-        let unreadable = || TermError::Format(format.clone());
-        let (word, ranges) = format.split_once(':').ok_or_else(unreadable)?;
-        let word = match word {
-            "config" => &mut encoding.config,
-            "config1" => &mut encoding.config1,
-            "config2" => &mut encoding.config2,
-            _ => return Err(unreadable()),
-        };
-        let bits = ranges.parse::<CpuSet>().ok().filter(|bits| bits.iter().all(|bit| bit.0 < 64));
-        let bits = bits.filter(|bits| !bits.is_empty()).ok_or_else(unreadable)?;
-        let max = u64::MAX >> (64 - bits.len());
-        if value > max {
-            return Err(TermError::TooLarge { max });
-        }
-        for (from, to) in bits.iter().enumerate() {
-            *word = *word & !(1 << to.0) | (value >> from & 1) << to.0;
-        }
-        Ok(())
-    }
-
-    /// The event that the kernel calls `name`, in any letter case.
-    pub fn alias(&self, name: &str) -> Option<Alias> {
-        self.alias_names()
-            .find(|known| known.eq_ignore_ascii_case(name))
-            .and_then(|known| self.read_alias(known))
-    }
-
-    /// Every event that the kernel names.
-    pub fn aliases(&self) -> Vec<Alias> {
-        self.alias_names().filter_map(|name| self.read_alias(name)).collect()
-    }
-
-    fn alias_names(&self) -> impl Iterator<Item = String> {
-        const ATTRIBUTES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
-        file_names(&self.folder.join("events"))
-            .into_iter()
-            .filter(|name| !ATTRIBUTES.iter().any(|ending| name.ends_with(ending)))
-    }
-
-    fn read_alias(&self, name: String) -> Option<Alias> {
-        let file = |ending| read_line(&self.folder.join(format!("events/{name}{ending}")));
-        // An unreadable scale must not pass for a scale of 1.
-        let scale = file(".scale").map(|scale| scale.parse()).transpose().ok()?;
-        let unit = match (scale, file(".unit")) {
-            (None, None) => None,
-            (scale, unit) => {
-                Some(Unit { scale: scale.unwrap_or(1.0), name: unit.unwrap_or_default().into() })
-            }
-        };
-        let is_snapshot = file(".snapshot").is_some_and(|flag| flag != "0");
-        Some(Alias { terms: file("")?, name, unit, is_snapshot })
-    }
-}
-
-/// The entry `name` of `folder`, unless the name would lead elsewhere.
-fn child(folder: &Path, name: &str) -> Option<PathBuf> {
-    (Path::new(name).file_name() == Some(name.as_ref())).then(|| folder.join(name))
 }
 
 pub(crate) fn read_line(path: &Path) -> Option<String> {
@@ -221,6 +93,9 @@ pub(crate) fn file_names(folder: &Path) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use pmukit_core::PerfEncoding;
+    use pmukit_core::kernel::TermError;
+
     use super::*;
 
     fn mock(files: &[(&str, &str)]) -> (tempfile::TempDir, Sysfs) {
@@ -278,7 +153,7 @@ mod tests {
             ("cpu_core/cpus", "0-11"),
             ("software/type", "1"),
         ]);
-        let names: Vec<_> = sysfs.core_pmus().into_iter().map(|pmu| pmu.name).collect();
+        let names: Vec<_> = sysfs.core_pmus().iter().map(|pmu| pmu.name().to_owned()).collect();
         assert_eq!(names, ["cpu_core", "cpu_atom"]);
     }
 
@@ -290,7 +165,7 @@ mod tests {
             ("cpu_core/type", "4"),
             ("cpu_core/cpus", "0-11"),
         ]);
-        let names: Vec<_> = sysfs.core_pmus().into_iter().map(|pmu| pmu.name).collect();
+        let names: Vec<_> = sysfs.core_pmus().iter().map(|pmu| pmu.name().to_owned()).collect();
         assert_eq!(names, ["cpu_core"]);
     }
 }
