@@ -12,11 +12,12 @@ const HOSTED: [&str; 4] = [
     "aarch64-apple-darwin",
 ];
 const BARE_METAL: &str = "x86_64-unknown-none";
-const NO_STD_CRATES: [&str; 8] = [
+const NO_STD_CRATES: [&str; 9] = [
     "pmukit-core",
     "pmukit-events",
     "pmukit-examples",
     "pmukit-metrics",
+    "pmukit-plan",
     "pmukit-power",
     "pmukit-solver",
     "pmukit-tables",

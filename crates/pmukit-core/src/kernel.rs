@@ -36,7 +36,13 @@ impl<Text: AsRef<str> + Debug + Send + Sync + RefUnwindSafe> Kernel for Vec<(Tex
 
     fn list(&self, path: &str) -> Vec<String> {
         let entry = |(known, _): &(Text, Text)| {
-            known.as_ref().strip_prefix(path)?.strip_prefix('/')?.split('/').next().map(String::from)
+            known
+                .as_ref()
+                .strip_prefix(path)?
+                .strip_prefix('/')?
+                .split('/')
+                .next()
+                .map(String::from)
         };
         let mut names: Vec<_> = self.iter().filter_map(entry).collect();
         names.sort_unstable();

@@ -34,15 +34,12 @@
 mod backends;
 pub mod compare;
 mod counters;
-pub mod decode;
 mod error;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod metrics;
-pub mod plan;
 mod readings;
 pub mod regions;
-pub mod resolve;
 pub mod sampling;
 pub mod system;
 mod target;
@@ -54,10 +51,10 @@ pub use pmukit_core::{
 };
 pub use pmukit_msr as msr;
 pub use pmukit_perf::PerfEvent;
+pub use pmukit_plan::{Core, Encoder, Knowledge, Syntax, UnknownCpu, decode, plan, resolve};
 
 pub use crate::backends::{BackendKind, online_cpus};
 pub use crate::counters::{Builder, Counters, Events};
 pub use crate::error::Error;
 pub use crate::readings::{EventReading, Readings};
-pub use crate::resolve::Syntax;
-pub use crate::target::{Core, Encoder, Knowledge, Target, UnknownCpu};
+pub use crate::target::Target;

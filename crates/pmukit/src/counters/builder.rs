@@ -40,7 +40,7 @@ pub struct Builder {
 pub enum Events<'a> {
     /// A list in the builder's dialect. It may be empty.
     List(&'a str),
-    /// From [`Target::resolve`], for the builder's target.
+    /// From [`Target::resolve`](pmukit_plan::Target::resolve), for the builder's target.
     Resolved(Vec<ResolvedEvent>),
 }
 

@@ -19,11 +19,8 @@ impl Counters {
     /// at once. A clash is refused with its explanation.
     pub fn add(&mut self, events: &str) -> Result<(), Error> {
         let set = self.with_added(events)?;
-        let options = PlanOptions {
-            single_pass: true,
-            per_task: !matches!(set.scope, Scope::Cpus(_)),
-            ..PlanOptions::default()
-        };
+        let mut options = PlanOptions::default();
+        (options.single_pass, options.per_task) = (true, !matches!(set.scope, Scope::Cpus(_)));
         let available: Vec<_> =
             set.events.iter().filter(|event| event.unavailable.is_none()).cloned().collect();
         self.context.target.plan(&available, &options)?;

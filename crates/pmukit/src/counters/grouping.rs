@@ -17,11 +17,8 @@ pub(super) fn in_planned_groups(target: &Target, set: &EventSet) -> Vec<Resolved
     if free.len() < 2 {
         return events;
     }
-    let options = PlanOptions {
-        per_task: !matches!(set.scope, Scope::Cpus(_)),
-        across_core_types: true,
-        ..PlanOptions::default()
-    };
+    let mut options = PlanOptions::default();
+    (options.across_core_types, options.per_task) = (true, !matches!(set.scope, Scope::Cpus(_)));
     let candidates: Vec<_> = free.iter().map(|&index| events[index].clone()).collect();
     // Where no plan can be made, the kernel is the judge.
     let Ok(plan) = target.plan(&candidates, &options) else { return events };

@@ -59,8 +59,8 @@ impl Target {
     /// Intel's perfmon, Linux, PAPI and OProfile that `PMUKIT_DATA` points to.
     pub fn descriptions(&self) -> Result<Descriptions, TableError> {
         let mut descriptions = Descriptions::default();
-        let mut built_in: Vec<_> = self.cores.iter().collect();
-        if let Some(document) = self.file().filter(|_| self.knowledge == Knowledge::File) {
+        let mut built_in: Vec<_> = self.cores().iter().collect();
+        if let Some(document) = self.file().filter(|_| self.knowledge() == Knowledge::File) {
             let replaced = built_in.extract_if(.., |core| fit::describes(document, self, core));
             replaced.for_each(|core| descriptions.add(core, document));
         }

@@ -9,7 +9,7 @@ use super::{Architecture, Document, Format, TableError};
 use crate::{Core, Knowledge, Target};
 
 pub(super) fn check_architecture(document: &Document, target: &Target) -> Result<(), TableError> {
-    let Some(core) = target.cores.first() else { return Ok(()) };
+    let Some(core) = target.cores().first() else { return Ok(()) };
     let described = match document.architecture() {
         Some(described) if !suits(described, architecture(&core.pmu)) => described.to_string(),
         _ if document.events().is_empty() => return Ok(()),
@@ -90,11 +90,16 @@ fn model_of_file(document: &Document) -> Option<Cpu> {
 }
 
 /// The model that `target`'s events are named after, if they come from a file and it is another.
-pub(crate) fn other_model(target: &Target) -> Option<&'static str> {
-    let is_alone = target.cpu.is_none() && target.identity().is_none();
-    let document = target.file().filter(|_| target.knowledge == Knowledge::File && !is_alone)?;
+pub(super) fn other_model(
+    document: &Document,
+    target: &pmukit_plan::Target,
+) -> Option<&'static str> {
+    let is_alone = target.cpu().is_none() && target.identity().is_none();
+    if is_alone || target.knowledge() != Knowledge::File {
+        return None;
+    }
     let model = model_of_file(document).or_else(|| model_of_folder(document))?;
-    let is_ours = |pmu: &Pmu| target.cores.iter().any(|core| core.pmu.name == pmu.name);
+    let is_ours = |pmu: &Pmu| target.cores().iter().any(|core| core.pmu.name == pmu.name);
     let is_common = model.name().ends_with("-architectural");
     (!is_common && !model.cores().any(|(pmu, _)| is_ours(&pmu))).then(|| model.name())
 }
@@ -103,7 +108,7 @@ pub(crate) fn other_model(target: &Target) -> Option<&'static str> {
 pub(super) fn drop_absent_events(document: &mut Document, target: &Target) {
     const ARCHITECTURAL_LEAF: u32 = 0xa;
     let is_intel = |core: &Core| matches!(core.pmu.family, Family::Intel { .. });
-    let this_machine = target.sysfs.is_some() && target.cores.iter().all(is_intel);
+    let this_machine = target.sysfs.is_some() && target.cores().iter().all(is_intel);
     let Some(cpuid) = pmukit_x86::cpuid::native().filter(|_| this_machine) else { return };
     if cpuid(0, 0).eax >= ARCHITECTURAL_LEAF {
         let absent = cpuid(ARCHITECTURAL_LEAF, 0).ebx;
@@ -118,7 +123,7 @@ pub(super) fn tables(
     target: &Target,
 ) -> Result<Vec<(usize, EventTable)>, TableError> {
     let cores =
-        target.cores.iter().enumerate().filter(|(_, core)| describes(document, target, core));
+        target.cores().iter().enumerate().filter(|(_, core)| describes(document, target, core));
     let tables: Vec<_> =
         cores.map(|(position, core)| (position, table_for(document, core))).collect();
     if !tables.is_empty() {
@@ -126,7 +131,7 @@ pub(super) fn tables(
     }
     let path = document.path().into();
     if document.core_pmus().is_empty() {
-        let choices: Vec<_> = target.cores.iter().map(kernel_name).collect();
+        let choices: Vec<_> = target.cores().iter().map(kernel_name).collect();
         return Err(TableError::WhichCore { path, choices: choices.join(", ") });
     }
     let described = "a hybrid processor".into();
@@ -137,7 +142,7 @@ pub(super) fn tables(
 pub(super) fn describes(document: &Document, target: &Target, core: &Core) -> bool {
     match document.core_pmus() {
         pmus if pmus.is_empty() => {
-            only_core(document, &target.cores).is_some_and(|only| std::ptr::eq(only, core))
+            only_core(document, target.cores()).is_some_and(|only| std::ptr::eq(only, core))
         }
         pmus => pmus.contains(kernel_name(core)),
     }

@@ -12,6 +12,7 @@
 
 mod descriptions;
 mod fit;
+mod remarks;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -20,12 +21,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pmukit_core::table::EventTable;
 use pmukit_core::{CounterSet, Family, Pmu};
 
-use crate::{Core, Knowledge, Target};
+use crate::{Core, Target};
 
 pub use descriptions::Descriptions;
-pub(crate) use fit::other_model;
 pub use pmukit_events::files::*;
 
 /// A description that cannot serve as a target's table.
@@ -85,25 +86,28 @@ impl Target {
             [] => vec![lone_core(&document, name.clone(), "cpu")],
             _ => core_pmus.iter().map(|&pmu| lone_core(&document, pmu.into(), pmu)).collect(),
         };
-        Ok(Self { file: Some(Arc::new(document)), ..Self::from_cores(name, cores) })
+        Ok(Self::from_cores(name, cores).with_document(document, Vec::new()))
     }
 
     /// This CPU with a description's events in place of its own. A description that holds only
     /// metrics leaves the events as they are.
     ///
     /// On a hybrid processor, a description of one type of core replaces only that type's events.
-    pub fn with_file(mut self, path: impl AsRef<Path>) -> Result<Self, TableError> {
+    pub fn with_file(self, path: impl AsRef<Path>) -> Result<Self, TableError> {
         let mut document = load_table(path.as_ref())?;
         fit::check_architecture(&document, &self)?;
+        let mut tables = Vec::new();
         if !document.events().is_empty() || document.metrics().is_empty() {
             fit::drop_absent_events(&mut document, &self);
-            for (position, table) in fit::tables(&document, &self)? {
-                self.cores[position].table = table;
-            }
-            self.knowledge = Knowledge::File;
+            tables = fit::tables(&document, &self)?;
         }
-        self.file = Some(Arc::new(document));
-        Ok(self)
+        Ok(self.with_document(document, tables))
+    }
+
+    fn with_document(self, document: Document, tables: Vec<(usize, EventTable)>) -> Self {
+        let document = Arc::new(document);
+        let pure = self.pure.with_tables(tables, Arc::new(remarks::Remarks(document.clone())));
+        Self { pure, file: Some(document), ..self }
     }
 
     /// This CPU with the events that the environment points to, as PAPI and OProfile would have it:
@@ -119,7 +123,7 @@ impl Target {
             let root = folder(OPROFILE)?;
             let names = || upstream::oprofile_names(&self);
             // Some CPUs have two folders, such as `i386/p4` and `i386/p4-ht`.
-            let asked = self.cpu?.reached_by();
+            let asked = self.cpu()?.reached_by();
             if let Some(name) = names().find(|name| name.eq_ignore_ascii_case(asked)) {
                 return Some((OPROFILE, root.join(name)));
             }
@@ -173,5 +177,7 @@ fn lone_core(document: &Document, name: String, perf_name: &str) -> Core {
     }
     let mut pmu = Pmu::new(name.into(), Family::Other, named);
     pmu.counters_without_smt = Some(named | without_smt).filter(|&all| all != named);
-    Core { perf_name: perf_name.to_owned().into(), ..Core::new(pmu, table) }
+    let mut core = Core::new(pmu, table);
+    core.perf_name = perf_name.to_owned().into();
+    core
 }

@@ -5,6 +5,7 @@ use std::fs;
 use pmukit_core::Route;
 
 use super::*;
+use crate::Knowledge;
 
 const ZERO: &str = "name:zero type:mandatory default:0x0\n\t0x0 None\n";
 const INTEL: &str = r#"{"Events": [{"EventName": "MINE", "EventCode": "0x42", "Counter": "0,2",

@@ -17,13 +17,13 @@ const SEARCH_DEPTH: usize = 2;
 
 /// OProfile's names for the CPU, which are also its folders.
 pub(super) fn oprofile_names(target: &Target) -> impl Iterator<Item = &'static str> + use<> {
-    let names = target.cpu.into_iter().flat_map(|cpu| cpu.aliases().chain([cpu.name()]));
+    let names = target.cpu().into_iter().flat_map(|cpu| cpu.aliases().chain([cpu.name()]));
     names.filter(|name| name.contains('/') || matches!(*name, "avr32" | "rtc"))
 }
 
 /// The CPU's folder among PAPI's sources.
 pub(super) fn papi_folder(target: &Target) -> Option<PathBuf> {
-    let name = match target.cores.first()?.pmu.family {
+    let name = match target.cores().first()?.pmu.family {
         Family::Ppc970 => "ppc970",
         Family::Power4 => "power4",
         Family::Power5 => "power5",

@@ -97,6 +97,7 @@ fn clusters(
 pub(super) fn fit(target: &Target, entries: &[Entry], chosen: impl Iterator<Item = usize>) -> bool {
     let events =
         chosen.flat_map(|entry| &entries[entry]).filter(|event| event.unavailable.is_none());
-    let options = PlanOptions { single_pass: true, ..PlanOptions::default() };
+    let mut options = PlanOptions::default();
+    options.single_pass = true;
     target.plan(&events.cloned().collect::<Vec<_>>(), &options).is_ok()
 }

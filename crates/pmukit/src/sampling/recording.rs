@@ -41,7 +41,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Opens `events`, from [`Target::resolve`]. One that cannot be sampled refuses them all.
+    /// Opens `events`, from [`Target::resolve`](pmukit_plan::Target::resolve). One that cannot be sampled refuses them all.
     pub fn new(
         events: &[ResolvedEvent],
         scope: &Scope,

@@ -1,43 +1,11 @@
 //! Asking this machine what its cores are.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fs;
 
-use pmukit_core::{CoreType, CpuIdentity, CpuSet, PerfType, Pmu};
+use pmukit_core::{CpuIdentity, CpuSet};
 use pmukit_perf::{Sysfs, run_on};
-use pmukit_x86::cpuid::{self, CpuIdResult};
-
-/// What one type of core says of itself.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Probe {
-    /// The kernel's PMU for it, by name and type.
-    pub(super) kernel: Option<(String, PerfType)>,
-    /// Its CPUs, if there are several types.
-    pub(super) cpus: Option<CpuSet>,
-    pub(super) identity: Option<CpuIdentity>,
-    pub(super) core_type: Option<CoreType>,
-    /// Its counters, from CPUID.
-    pub(super) pmu: Option<Pmu>,
-    /// The CPUID leaves that tell its encoder more.
-    pub(super) leaves: Option<Leaves>,
-}
-
-/// CPUID with a memory, since a hypervisor takes microseconds over each leaf.
-#[derive(Clone, Debug)]
-pub(super) struct Leaves {
-    native: fn(u32, u32) -> CpuIdResult,
-    known: RefCell<BTreeMap<(u32, u32), CpuIdResult>>,
-}
-
-impl Leaves {
-    pub(super) fn reader(&self) -> impl cpuid::CpuIdReader {
-        |leaf, subleaf| {
-            let ask = || (self.native)(leaf, subleaf);
-            *self.known.borrow_mut().entry((leaf, subleaf)).or_insert_with(ask)
-        }
-    }
-}
+use pmukit_plan::detect::Probe;
+use pmukit_x86::cpuid;
 
 /// One probe for each type of core, and never none.
 pub(super) fn probes(sysfs: &Sysfs) -> Vec<Probe> {
@@ -87,13 +55,8 @@ fn each_cpu(sysfs: &Sysfs) -> Option<Vec<Probe>> {
 }
 
 fn this_core(sysfs: &Sysfs, among: Option<&CpuSet>) -> Probe {
-    let Some(native) = cpuid::native() else {
-        return Probe { identity: midr(sysfs, among).or_else(pvr), ..Probe::default() };
-    };
-    let leaves = Leaves { native, known: RefCell::default() };
-    let identity = Some(cpuid::identity(&leaves.reader()));
-    let (core_type, pmu) = (cpuid::core_type(&leaves.reader()), cpuid::pmu(&leaves.reader()));
-    Probe { identity, core_type, pmu, leaves: Some(leaves), ..Probe::default() }
+    let by_register = || Probe { identity: midr(sysfs, among).or_else(pvr), ..Probe::default() };
+    cpuid::native().map_or_else(by_register, Probe::by_cpuid)
 }
 
 /// The MIDR of `among`, or of the online CPUs, if they are all one model: with one PMU for

@@ -1,0 +1,20 @@
+//! From event names to counters, registers and `perf_event_attr`, for any CPU and with no operating
+//! system.
+
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+pub mod decode;
+#[doc(hidden)]
+pub mod detect;
+pub mod plan;
+pub mod resolve;
+mod spelling;
+mod target;
+
+pub use pmukit_core as vocabulary;
+pub use pmukit_core::kernel::Kernel;
+
+pub use crate::resolve::Syntax;
+pub use crate::target::{Core, Encoder, Knowledge, Target, UnknownCpu};

@@ -1,0 +1,141 @@
+//! Bundles the events that must share a pass, and divides the bundles among the fewest passes.
+
+use alloc::borrow::ToOwned;
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use pmukit_core::{GroupRule, Privilege, ResolvedEvent};
+use pmukit_solver::{Demand, Effort, GroupSet, Split, Unplaceable};
+
+use super::needs::CoreEvents;
+use super::{Conflict, PlanError};
+
+/// The events of each round, ascending, and whether fewer rounds are impossible.
+pub(super) struct Division {
+    pub(super) rounds: Vec<Vec<usize>>,
+    pub(super) proved: bool,
+}
+
+/// Finds rounds that each fit on all of `cores`.
+pub(super) fn divide(
+    cores: &[CoreEvents<'_>],
+    events: &[ResolvedEvent],
+) -> Result<Division, PlanError> {
+    let Some(first) = cores.first() else {
+        return Ok(Division { rounds: Vec::new(), proved: true });
+    };
+    let fit = |events: &[usize]| cores.iter().all(|core| core.fit(events));
+    let mut bundles = bundle(cores, events, &fit);
+    join_companions(first, &mut bundles);
+    let members = |pass: &[usize]| {
+        let mut members: Vec<usize> =
+            pass.iter().flat_map(|&bundle| &bundles[bundle]).copied().collect();
+        members.sort_unstable();
+        members
+    };
+    if let Some(conflict) = bundles.iter().find_map(|bundle| {
+        cores.iter().find_map(|core| Conflict::among(core, bundle)).map(Conflict::within_a_group)
+    }) {
+        return Err(PlanError::Clash(Box::new(conflict)));
+    }
+
+    let splits = if first.rules.counts_in_groups() {
+        cover_with_groups(first, &bundles)
+    } else {
+        let demands =
+            bundles.iter().map(|bundle| first.demands(bundle).into_iter().copied().collect());
+        let demands: Vec<Vec<Demand>> = demands.collect();
+        let busy = first.rules.busy();
+        let split = if cores.len() == 1 && first.rules.power().is_none() {
+            pmukit_solver::fewest_passes(&demands, busy, Effort::DEFAULT)
+        } else {
+            // Each step here makes several placements.
+            let effort = Effort(Effort::DEFAULT.0 / 4);
+            pmukit_solver::fewest_passes_where(&demands, busy, effort, |pass| fit(&members(pass)))
+        };
+        split.map(|split| vec![split])
+    };
+    let splits = splits.map_err(|Unplaceable { bundle }| {
+        first.invalid(bundles[bundle][0], "it does not fit in a pass of its own".to_owned())
+    })?;
+    let mut rounds: Vec<_> =
+        splits.iter().flat_map(|split| &split.passes).map(|pass| members(pass)).collect();
+    rounds.sort_unstable();
+    Ok(Division { rounds, proved: splits.iter().all(|split| split.proved) })
+}
+
+/// One bundle for each group, and one for each other event that needs a counter.
+fn bundle(
+    cores: &[CoreEvents<'_>],
+    events: &[ResolvedEvent],
+    fit: &dyn Fn(&[usize]) -> bool,
+) -> Vec<Vec<usize>> {
+    let mut bundles: Vec<Vec<usize>> = Vec::new();
+    let mut bundle_of_group = BTreeMap::new();
+    for (index, event) in events.iter().enumerate() {
+        if cores.iter().all(|core| !core.counts(index)) {
+            continue;
+        }
+        let new = bundles.len();
+        let bundle =
+            event.group.map_or(new, |group| *bundle_of_group.entry(group.id).or_insert(new));
+        if bundle == new {
+            bundles.push(Vec::new());
+        }
+        bundles[bundle].push(index);
+    }
+    let is_weak = |bundle: &[usize]| {
+        events[bundle[0]].group.is_some_and(|group| group.rule == GroupRule::Weak)
+    };
+    let split_if_weak = |bundle: Vec<usize>| match is_weak(&bundle) && !fit(&bundle) {
+        true => bundle.into_iter().map(|event| vec![event]).collect(),
+        false => vec![bundle],
+    };
+    bundles.into_iter().flat_map(split_if_weak).collect()
+}
+
+/// Moves each bundle that counts only beside another event into a bundle that has such an event.
+fn join_companions(core: &CoreEvents<'_>, bundles: &mut Vec<Vec<usize>>) {
+    for lonely in 0..bundles.len() {
+        if !core.lack_a_companion(&bundles[lonely]) {
+            continue;
+        }
+        let joined = |host: usize| [&bundles[host][..], &bundles[lonely]].concat();
+        let mut others = (0..bundles.len()).filter(|&host| host != lonely);
+        if let Some(host) = others.find(|&host| core.power_clash(&joined(host)).is_none()) {
+            let moved = core::mem::take(&mut bundles[lonely]);
+            bundles[host].extend(moved);
+            bundles[host].sort_unstable();
+        }
+    }
+    bundles.retain(|bundle| !bundle.is_empty());
+}
+
+/// All counters share one privilege setting, so each privilege is covered by itself.
+fn cover_with_groups(
+    core: &CoreEvents<'_>,
+    bundles: &[Vec<usize>],
+) -> Result<Vec<Split>, Unplaceable> {
+    let mut classes: Vec<(Privilege, Vec<usize>, Vec<GroupSet>)> = Vec::new();
+    for (position, bundle) in bundles.iter().enumerate() {
+        let groups = core.common_groups(bundle);
+        let privilege =
+            core.requests(bundle).first().map(|request| request.privilege).unwrap_or_default();
+        match classes.iter_mut().find(|(known, ..)| *known == privilege) {
+            Some((_, positions, sets)) => {
+                positions.push(position);
+                sets.push(groups);
+            }
+            None => classes.push((privilege, vec![position], vec![groups])),
+        }
+    }
+    let cover = |(_, positions, sets): (_, Vec<usize>, Vec<GroupSet>)| {
+        let mut split = pmukit_solver::fewest_groups(&sets, Effort::DEFAULT)
+            .map_err(|Unplaceable { bundle }| Unplaceable { bundle: positions[bundle] })?;
+        split.passes.iter_mut().flatten().for_each(|bundle| *bundle = positions[*bundle]);
+        Ok(split)
+    };
+    classes.into_iter().map(cover).collect()
+}
