@@ -2,7 +2,7 @@
 
 use std::io;
 
-use pmukit_core::{Cause, CpuNumber, Failure};
+use pmukit_core::{Cause, CpuNumber, Failure, PerfType};
 use rustix::process::{Resource, getrlimit};
 
 use crate::attributes::{self, Attributes};
@@ -22,6 +22,12 @@ pub(crate) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub(crate) fn of(member: &'a Member, place: Place) -> Self {
         Self { attributes: &member.attributes, place, hardware: member.hardware }
+    }
+
+    /// The core's own code for the event, unless it is a generic one.
+    fn raw_code(self) -> Option<u64> {
+        let is_generic = [PerfType::HARDWARE.0, PerfType::CACHE.0].contains(&self.attributes.type_);
+        (self.hardware && !is_generic).then_some(self.attributes.config)
     }
 }
 
@@ -47,7 +53,7 @@ pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> 
         },
         libc::ENXIO => Failure::new(Cause::NoSuchRegister, "the event needs an extra register that the hypervisor does not expose"),
         libc::EBUSY => Failure::new(Cause::Busy, "another program has the PMU to itself"),
-        libc::EOPNOTSUPP | libc::EINVAL => refused_attributes(attempt.attributes, error),
+        libc::EOPNOTSUPP | libc::EINVAL => refused_attributes(attempt, error, host),
         _ => Failure::new(Cause::System, format!("perf_event_open failed: {error}")),
     };
     failure.with_errno(errno)
@@ -65,9 +71,14 @@ fn no_pmu(host: &Host) -> Failure {
 }
 
 fn access_denied(attempt: Attempt<'_>, host: &Host) -> Failure {
+    const ANY_THREAD: u64 = 1 << 21;
     let counts_kernel = attempt.attributes.exclude_kernel() == 0;
+    let sees_sibling =
+        attempt.raw_code().is_some_and(|code| host.has_any_thread && code & ANY_THREAD != 0)
+            || attempt.hardware && host.pentium_4 && !counts_kernel;
     let (action, allowed_up_to) = match attempt.place.thread {
         None => ("counting whole CPUs", 0),
+        Some(_) if sees_sibling => ("an event that counts both threads of a core", 0),
         Some(_) if counts_kernel => ("counting in the kernel", 1),
         Some(_) => ("any counting", 2),
     };
@@ -121,7 +132,11 @@ fn access_denied(attempt: Attempt<'_>, host: &Host) -> Failure {
     }
 }
 
-fn refused_attributes(attributes: &Attributes, error: &io::Error) -> Failure {
+fn refused_attributes(attempt: Attempt<'_>, error: &io::Error, host: &Host) -> Failure {
+    const OFFCORE_EVENTS: [u8; 4] = [0xb7, 0xbb, 0x2a, 0x2b];
+    let attributes = attempt.attributes;
+    let is_offcore = host.has_offcore
+        && attempt.raw_code().is_some_and(|code| OFFCORE_EVENTS.contains(&(code as u8)));
     let filters = attributes.exclude_user()
         | attributes.exclude_kernel()
         | attributes.exclude_hv()
@@ -129,8 +144,18 @@ fn refused_attributes(attributes: &Attributes, error: &io::Error) -> Failure {
         | attributes.exclude_host()
         | attributes.exclude_guest();
     let failure = Failure::new(Cause::NoSuchEvent, format!("the PMU refuses this event: {error}"));
-    if attributes.precise_ip() != 0 {
+    if attributes.precise_ip() != 0 && attributes.sample_period == 0 {
+        Failure::new(Cause::Invalid, "precision applies only to sampling")
+            .with_remedy("remove every `p`, or sample the event, as `pmukit record` does")
+    } else if attributes.precise_ip() != 0 {
         failure.with_remedy("it may lack this precision: drop a `p`")
+    } else if is_offcore && attributes.config1 != 0 {
+        let message = format!(
+            "this kernel does not allow every bit of the offcore response {:#x} on this CPU",
+            attributes.config1
+        );
+        Failure::new(Cause::NoSuchEvent, message)
+            .with_remedy("a newer kernel may, and `--backend msr` does not ask it")
     } else if filters != 0 {
         failure.with_remedy("if it cannot filter by privilege, drop the modifiers")
     } else {
@@ -281,6 +306,41 @@ mod tests {
             "security module",
         );
         check(libc::EMFILE, with_kernel(), at_level(2), Cause::DescriptorLimit, "ulimit -n");
+    }
+
+    fn raw(config: u32, place: Place) -> (Attributes, Place) {
+        (attributes::user_only(PerfType::RAW, config), place)
+    }
+
+    #[test]
+    fn an_event_of_both_threads_needs_the_level_of_whole_cpus() {
+        let skylake = || Host { has_any_thread: true, ..at_level(1) };
+        for place in [Place::THIS_THREAD, Place::thread(ThreadId(42))] {
+            check(libc::EACCES, raw(0x20_003c, place), skylake(), Cause::Paranoid, "paranoid=0`");
+            let pentium_4 = Host { pentium_4: true, ..at_level(2) };
+            check(libc::EACCES, raw(0, place), pentium_4, Cause::Paranoid, "both threads");
+        }
+        let other = Place::thread(ThreadId(42));
+        check(libc::EACCES, raw(0x3c, other), skylake(), Cause::Permission, "trace thread 42");
+    }
+
+    #[test]
+    fn precision_is_blamed_on_counting_unless_the_event_samples() {
+        let (mut precise, place) = user(Place::THIS_THREAD);
+        precise.set_precise_ip(3);
+        for errno in [libc::EINVAL, libc::EOPNOTSUPP] {
+            check(errno, (precise, place), at_level(2), Cause::Invalid, "remove every `p`");
+        }
+        precise.sample_period = 1000;
+        check(libc::EOPNOTSUPP, (precise, place), at_level(2), Cause::NoSuchEvent, "drop a `p`");
+    }
+
+    #[test]
+    fn refused_offcore_bits_are_blamed_on_the_kernel_and_not_on_the_modifiers() {
+        let (mut streaming, place) = raw(0x01b7, Place::THIS_THREAD);
+        streaming.config1 = 0x8000_0001_0000;
+        let gracemont = Host { has_offcore: true, ..at_level(2) };
+        check(libc::EINVAL, (streaming, place), gracemont, Cause::NoSuchEvent, "0x800000010000");
     }
 
     #[test]

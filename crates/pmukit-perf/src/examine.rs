@@ -2,13 +2,13 @@
 
 use perf_event_open_sys::bindings as abi;
 use pmukit_core::{
-    Admission, Backend, Cause, Children, Failure, Finding, PerfEncoding, PerfType, Privilege,
-    Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Tally,
+    Admission, Backend, Cause, Children, CpuSet, Failure, Finding, PerfEncoding, PerfType,
+    Privilege, Reading, ResolvedEvent, Scope, Session, Source, SourceKind, Tally,
 };
 use rustix::process::{Resource, getrlimit};
 
 use crate::host::Host;
-use crate::{PerfEvent, run_on};
+use crate::{KernelPmu, PerfEvent, generic, run_on};
 
 /// The self-test's loop, each turn of which takes from one to a few hundred instructions.
 const TURNS: u64 = 200_000;
@@ -18,8 +18,9 @@ pub(crate) fn examine(backend: &PerfEvent) -> Vec<Finding> {
     let this_thread = Scope::ThisThread(Children::Excluded);
     let software = |privilege, scope: &Scope| {
         let encoding = PerfEncoding::new(PerfType::SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS.into());
-        open_one(backend, SourceKind::Software, encoding, privilege, scope)
-            .map(|_| "works".to_owned())
+        let mut source = Source::new("software".into(), SourceKind::Software);
+        source.perf = Some(encoding);
+        open_one(backend, source, privilege, scope).map(|_| "works".to_owned())
     };
     let one_cpu = backend.sysfs.online_cpus().unwrap_or_default().iter().take(1).collect();
     let mut findings = vec![
@@ -27,33 +28,24 @@ pub(crate) fn examine(backend: &PerfEvent) -> Vec<Finding> {
         ("counting in the kernel", software(Privilege::default(), &this_thread)),
         ("counting whole CPUs", software(Privilege::USER, &Scope::Cpus(one_cpu))),
     ];
-    // On a hybrid part the test must run on its PMU's cores, and a cpuset may allow only one type.
-    // An event that names no PMU goes to the first.
     let pmus = backend.sysfs.core_pmus();
-    let pinned = pmus.iter().enumerate().find_map(|(position, pmu)| {
-        let named = (position > 0).then(|| pmu.perf_type());
-        run_on(pmu.cpus()?, || self_test(backend, named))
-    });
-    match pinned.unwrap_or_else(|| self_test(backend, None)) {
-        Ok((verdict, works)) => findings.extend([
-            ("hardware events", verdict),
-            ("user-space reads", user_reads(works, pmus.len())),
-        ]),
-        Err(failure) => findings.push(("hardware events", Err(failure))),
+    let mut user_reads_work = None;
+    for test in self_tests(backend, &pmus) {
+        user_reads_work = user_reads_work.or(test.as_ref().ok().map(|&(_, works)| works));
+        findings.push(("hardware events", test.and_then(|(verdict, _)| verdict)));
     }
+    findings
+        .extend(user_reads_work.map(|works| ("user-space reads", user_reads(works, pmus.len()))));
     findings.extend(settings(&host).map(|(subject, state)| (subject, Ok(state))));
     findings.into_iter().map(|(subject, outcome)| Finding { subject, outcome }).collect()
 }
 
 fn open_one(
     backend: &PerfEvent,
-    kind: SourceKind,
-    encoding: PerfEncoding,
+    source: Source,
     privilege: Privilege,
     scope: &Scope,
 ) -> Result<Box<dyn Session>, Failure> {
-    let mut source = Source::new("".into(), kind);
-    source.perf = Some(encoding);
     let mut event = ResolvedEvent::new("test", vec![source]);
     event.set_privilege(privilege);
     let session = backend.open(&[event], scope)?;
@@ -63,17 +55,37 @@ fn open_one(
     }
 }
 
-/// Counts known work. Gives the verdict, and whether reads stayed in user space.
-fn self_test(
-    backend: &PerfEvent,
-    pmu: Option<PerfType>,
-) -> Result<(Result<String, Failure>, bool), Failure> {
-    let pmu = pmu.map_or(0, |pmu| u64::from(pmu.0) << abi::PERF_PMU_TYPE_SHIFT);
-    let instructions =
-        PerfEncoding::new(PerfType::HARDWARE, pmu | u64::from(abi::PERF_COUNT_HW_INSTRUCTIONS));
-    let scope = Scope::ThisThread(Children::Excluded);
+/// The verdict on known work, and whether reads stayed in user space.
+type SelfTest = Result<(Result<String, Failure>, bool), Failure>;
+
+/// One test for each type of core, on its own CPUs, with the event as `stat` would open it.
+fn self_tests(backend: &PerfEvent, pmus: &[KernelPmu]) -> Vec<SelfTest> {
+    if pmus.len() < 2 {
+        return vec![self_test(backend, PerfType(0), None)];
+    }
+    let test = |pmu: &KernelPmu| {
+        let (name, cpus) = (pmu.name(), pmu.cpus().cloned().unwrap_or_default());
+        let named = |failure: Failure| failure.in_context(name);
+        let (verdict, user_reads) =
+            run_on(&cpus, || self_test(backend, pmu.perf_type(), Some(&cpus)))
+                .unwrap_or_else(|| {
+                    Err(Failure::new(
+                        Cause::Permission,
+                        format!("not tried, since this process may not run on CPU {cpus}"),
+                    ))
+                })
+                .map_err(named)?;
+        Ok((verdict.map(|verdict| format!("{name} {verdict}")).map_err(named), user_reads))
+    };
+    pmus.iter().map(test).collect()
+}
+
+fn self_test(backend: &PerfEvent, pmu: PerfType, cpus: Option<&CpuSet>) -> SelfTest {
+    let mut source = Source::new("cpu".into(), SourceKind::Core(0));
+    source.perf = Some(generic::on_pmu(abi::PERF_COUNT_HW_INSTRUCTIONS, pmu));
+    source.cpus = cpus.cloned();
     let mut session =
-        open_one(backend, SourceKind::Core(0), instructions, Privilege::USER, &scope)?;
+        open_one(backend, source, Privilege::USER, &Scope::ThisThread(Children::Excluded))?;
     session.start()?;
     for turn in 0..TURNS {
         std::hint::black_box(turn);
@@ -160,6 +172,29 @@ mod tests {
         assert!(verdict(4 * TURNS, 1_000_000).is_ok());
         assert_eq!(verdict(0, 0), Err(Cause::Busy));
         assert_eq!(verdict(300, 1_000_000), Err(Cause::NoPmu));
+    }
+
+    #[test]
+    fn each_core_type_is_tried_under_its_own_name() {
+        let (_root, sysfs) = crate::sysfs::tests::mock(&[
+            ("armv8_cortex_a53/type", "9"),
+            ("armv8_cortex_a53/cpus", "0-1023"),
+            ("armv8_cortex_a72/type", "8"),
+            ("armv8_cortex_a72/cpus", "0-1023"),
+        ]);
+        let open: crate::OpenCall = |attributes, _, _| {
+            Err(std::io::Error::from_raw_os_error(match attributes.config {
+                0x9_0000_0001 => libc::EBUSY,
+                0x8_0000_0001 => libc::ENOENT,
+                _ => libc::ENOMEM,
+            }))
+        };
+        let findings = examine(&PerfEvent { sysfs, open, user_reads: false });
+        let hardware = findings.into_iter().filter(|it| it.subject == "hardware events");
+        let messages: Vec<_> = hardware.map(|it| it.outcome.unwrap_err().to_string()).collect();
+        assert_eq!(messages.len(), 2);
+        assert!(messages[0].starts_with("armv8_cortex_a53: another program"), "{messages:?}");
+        assert!(messages[1].starts_with("armv8_cortex_a72: the kernel knows no"), "{messages:?}");
     }
 
     #[test]

@@ -18,6 +18,12 @@ pub(crate) struct Host {
     pub(crate) watchdog: bool,
     /// The kernel lists its PMUs, and none is a core's.
     pub(crate) lacks_pmu: bool,
+    /// Intel's, whose events can count both threads of a core.
+    pub(crate) has_any_thread: bool,
+    /// Its PMU has offcore response registers.
+    pub(crate) has_offcore: bool,
+    /// Some of its events always count both.
+    pub(crate) pentium_4: bool,
     pub(crate) virtual_machine: bool,
     /// The least demanding event of all opens.
     pub(crate) counts_own_thread: bool,
@@ -38,6 +44,8 @@ impl Host {
             .and_then(|mask| u64::from_str_radix(mask, 16).ok())
             .filter(|_| first_namespace)
             .unwrap_or(0);
+        let core_pmus = sysfs.core_pmus();
+        let has_term = |name| core_pmus.iter().any(|pmu| pmu.terms().iter().any(|it| it == name));
         Self {
             paranoid: text("/proc/sys/kernel/perf_event_paranoid").parse().ok(),
             root: rustix::process::geteuid().is_root(),
@@ -45,7 +53,10 @@ impl Host {
             cap_sys_admin: capabilities & CAP_SYS_ADMIN != 0,
             seccomp: field("Seccomp:").is_some_and(|mode| mode != "0"),
             watchdog: watchdog_is_on(),
-            lacks_pmu: sysfs.pmu("software").is_some() && sysfs.core_pmus().is_empty(),
+            lacks_pmu: sysfs.pmu("software").is_some() && core_pmus.is_empty(),
+            has_any_thread: has_term("any"),
+            has_offcore: has_term("offcore_rsp"),
+            pentium_4: has_term("escr"),
             virtual_machine: has_hypervisor_flag(),
             counts_own_thread: sys::open(&attributes::dummy(), Place::THIS_THREAD, None).is_ok(),
         }

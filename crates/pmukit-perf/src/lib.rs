@@ -33,6 +33,8 @@ mod diagnosis;
 #[cfg(perf_event)]
 mod examine;
 #[cfg(perf_event)]
+mod generic;
+#[cfg(perf_event)]
 mod host;
 mod launch;
 #[cfg(perf_event)]
@@ -82,7 +84,13 @@ impl Default for PerfEvent {
             #[cfg(perf_event)]
             sysfs: Sysfs::default(),
             #[cfg(perf_event)]
-            open: sys::open,
+            open: if cfg!(target_arch = "aarch64") {
+                |attributes, place, leader| {
+                    generic::open((sys::open, &Sysfs::default()), attributes, place, leader)
+                }
+            } else {
+                sys::open
+            },
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Commands that the kernel will not let perf_event follow.
+//! Commands that the kernel will not let counters follow.
 //!
-//! It ends a task's events at an exec that raises its privileges. They have run for a moment by
+//! Linux and FreeBSD end a task's counters at an exec that raises its privileges. They have run for a moment by
 //! then, so they would give a believable count of next to nothing.
 
 use std::process::Command;
@@ -10,7 +10,7 @@ use pmukit_core::{Cause, Failure};
 use crate::HeldCommand;
 
 impl HeldCommand {
-    /// Fails if `command`'s own program would lose its perf_event counters at its exec, as a
+    /// Fails if `command`'s own program would lose its counters at its exec, as a
     /// set-user-ID one does. Programs that it starts later are not looked at.
     pub fn check_countable(command: &Command) -> Result<(), Failure> {
         let Some(reason) = obstacle(command) else { return Ok(()) };
@@ -25,62 +25,73 @@ impl HeldCommand {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
 fn obstacle(_: &Command) -> Option<&'static str> {
     None
 }
 
+#[cfg(target_os = "freebsd")]
+fn obstacle(command: &Command) -> Option<&'static str> {
+    let file = program_file(command)?;
+    let may_gain = rustix::process::no_new_privs(None) != Ok(true) && honours_modes(&file);
+    new_identity(&file, 0o2000).filter(|_| may_gain)
+}
+
 #[cfg(target_os = "linux")]
 fn obstacle(command: &Command) -> Option<&'static str> {
-    use std::os::unix::fs::MetadataExt;
+    use rustix::fs::{Access, access, getxattr};
 
-    use rustix::fs::{Access, StatVfsMountFlags, access, getxattr, statvfs};
-    use rustix::process::{getegid, geteuid};
-
-    const SET_USER: u32 = 0o4000;
-    /// Without the group's right to execute, the bit means something else.
-    const SET_GROUP: u32 = 0o2010;
-
-    let file =
-        candidates(command).find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())?;
-    let metadata = file.metadata().ok()?;
-    let has = |bits| metadata.mode() & bits == bits;
-    let gain = if has(SET_USER) && metadata.uid() != geteuid().as_raw() {
-        Some("is set-user-ID")
-    } else if has(SET_GROUP) && metadata.gid() != getegid().as_raw() {
-        Some("is set-group-ID")
-    } else if !geteuid().is_root()
-        && getxattr(&file, "security.capability", &mut [0_u8; 32]).is_ok()
-    {
-        Some("has file capabilities")
-    } else {
-        None
+    let file = program_file(command)?;
+    let has_capabilities = || {
+        !rustix::process::geteuid().is_root()
+            && getxattr(&file, "security.capability", &mut [0_u8; 32]).is_ok()
     };
-    let is_honoured = |_: &_| {
-        rustix::thread::no_new_privs() != Ok(true)
-            && statvfs(&file).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOSUID))
-    };
-    let reason = gain
-        .filter(is_honoured)
+    // Without the group's right to execute, the set-group-ID bit means something else.
+    let reason = new_identity(&file, 0o2010)
+        .or_else(|| has_capabilities().then_some("has file capabilities"))
+        .filter(|_| rustix::thread::no_new_privs() != Ok(true) && honours_modes(&file))
         .or_else(|| access(&file, Access::READ_OK).is_err().then_some("is not readable"))?;
     let always_dumpable = crate::sysfs::read_line("/proc/sys/fs/suid_dumpable".as_ref())
         .is_some_and(|mode| mode == "1");
     (!always_dumpable).then_some(reason)
 }
 
-/// The files that the exec tries, in order.
-#[cfg(target_os = "linux")]
-fn candidates(command: &Command) -> impl Iterator<Item = std::path::PathBuf> {
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+fn new_identity(file: &std::path::Path, set_group: u32) -> Option<&'static str> {
+    use std::os::unix::fs::MetadataExt;
+
+    use rustix::process::{getegid, geteuid};
+
+    const SET_USER: u32 = 0o4000;
+    let metadata = file.metadata().ok()?;
+    let has = |bits| metadata.mode() & bits == bits;
+    if has(SET_USER) && metadata.uid() != geteuid().as_raw() {
+        return Some("is set-user-ID");
+    }
+    (has(set_group) && metadata.gid() != getegid().as_raw()).then_some("is set-group-ID")
+}
+
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+fn honours_modes(file: &std::path::Path) -> bool {
+    use rustix::fs::{StatVfsMountFlags, statvfs};
+    statvfs(file).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOSUID))
+}
+
+/// The file that the exec will run.
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+fn program_file(command: &Command) -> Option<std::path::PathBuf> {
+    use rustix::fs::{Access, access};
+
     let program = command.get_program();
     let folders = match command.get_envs().find(|(name, _)| *name == "PATH") {
         _ if program.as_encoded_bytes().contains(&b'/') => Some(".".into()),
         Some((_, own)) => own.map(Into::into),
         None => std::env::var_os("PATH"),
     };
-    let folders: Vec<_> =
-        std::env::split_paths(&folders.unwrap_or("/bin:/usr/bin".into())).collect();
     let start = command.get_current_dir().unwrap_or(".".as_ref());
-    folders.into_iter().map(move |folder| start.join(folder).join(program))
+    std::env::split_paths(&folders.unwrap_or("/bin:/usr/bin".into()))
+        .map(|folder| start.join(folder).join(program))
+        .find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())
 }
 
 #[cfg(all(test, target_os = "linux"))]

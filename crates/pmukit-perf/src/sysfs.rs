@@ -92,13 +92,13 @@ pub(crate) fn file_names(folder: &Path) -> Vec<String> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use pmukit_core::PerfEncoding;
     use pmukit_core::kernel::TermError;
 
     use super::*;
 
-    fn mock(files: &[(&str, &str)]) -> (tempfile::TempDir, Sysfs) {
+    pub(crate) fn mock(files: &[(&str, &str)]) -> (tempfile::TempDir, Sysfs) {
         let root = tempfile::tempdir().unwrap();
         let sysfs = Sysfs::at(root.path());
         for (path, text) in files {

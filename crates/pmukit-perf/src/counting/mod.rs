@@ -2,6 +2,7 @@
 
 mod batch;
 mod core_time;
+mod domains;
 mod group;
 mod opening;
 mod session;

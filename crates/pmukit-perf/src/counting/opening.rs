@@ -11,6 +11,7 @@ use pmukit_core::{
 
 use super::batch::{self, Batch, Reach};
 use super::core_time::{Clock, CoreTime};
+use super::domains::Domains;
 use super::group::KernelGroup;
 use super::session::PerfSession;
 use super::trial;
@@ -18,7 +19,7 @@ use crate::diagnosis::{self, Attempt};
 use crate::host::{Host, watchdog_is_on};
 use crate::member::{Member, Origin};
 use crate::place::{self, Place};
-use crate::{PerfEvent, attributes};
+use crate::{PerfEvent, Sysfs, attributes};
 
 /// Arm's `config1` bit that asks for user-space reads.
 const ARM_USER_ACCESS: u64 = 1 << 1;
@@ -44,7 +45,7 @@ pub(crate) fn open(
         let mut opening = Opening::new(backend, events, scope, notes.clone());
         for batch in &batches {
             opening.open_batch(batch.clone(), &places).map_err(|_| {
-                let each = batches.iter().map(|batch| descriptors(batch, &places));
+                let each = batches.iter().map(|batch| descriptors(batch, &places, &backend.sysfs));
                 diagnosis::out_of_descriptors(Some(each.sum()))
             })?;
         }
@@ -100,7 +101,7 @@ fn names(members: &[Member], events: &[ResolvedEvent]) -> String {
 }
 
 /// Where a batch is opened when the scope is at `places`.
-fn places_of(reach: Reach<'_>, places: &[Place]) -> Vec<Place> {
+fn places_of(reach: Reach<'_>, places: &[Place], domains: Option<&Domains>) -> Vec<Place> {
     match reach {
         Reach::Everywhere => places.to_vec(),
         Reach::Cores(cpus) => places
@@ -108,16 +109,29 @@ fn places_of(reach: Reach<'_>, places: &[Place]) -> Vec<Place> {
             .copied()
             .filter(|place| place.cpu.is_none_or(|cpu| cpus.contains(cpu)))
             .collect(),
-        Reach::Package(_, cpus) => cpus.iter().map(Place::cpu).collect(),
+        Reach::Package(_, mask) => {
+            let chosen: CpuSet = places.iter().filter_map(|place| place.cpu).collect();
+            match domains.filter(|_| !chosen.is_empty()) {
+                Some(domains) => {
+                    domains.one_cpu_each(&chosen).into_iter().map(Place::cpu).collect()
+                }
+                None => mask.iter().map(Place::cpu).collect(),
+            }
+        }
     }
 }
 
-fn descriptors(batch: &Batch<'_>, places: &[Place]) -> usize {
+fn domains_of(reach: Reach<'_>, sysfs: &Sysfs) -> Option<Domains> {
+    if let Reach::Package(_, mask) = reach { Domains::of(mask, sysfs) } else { None }
+}
+
+fn descriptors(batch: &Batch<'_>, places: &[Place], sysfs: &Sysfs) -> usize {
     let clocks = match batch.reach {
         Reach::Cores(cpus) if places.iter().any(|place| place.cpu.is_none()) => cpus.len(),
         _ => 0,
     };
-    places_of(batch.reach, places).len() * (batch.members.len() + clocks)
+    places_of(batch.reach, places, domains_of(batch.reach, sysfs).as_ref()).len()
+        * (batch.members.len() + clocks)
 }
 
 /// No descriptor is left, which spoils the whole set.
@@ -217,7 +231,8 @@ impl<'a> Opening<'a> {
             }
         }
         let first = self.opened.len();
-        for place in places_of(batch.reach, places) {
+        let domains = domains_of(batch.reach, &self.backend.sysfs);
+        for place in places_of(batch.reach, places, domains.as_ref()) {
             self.open_at(&mut batch, place)?;
             if place.cpu.is_none() && (batch.reach.cores().is_some() || may_be_evicted_unseen) {
                 self.open_clock(&batch, place)?;
@@ -228,7 +243,14 @@ impl<'a> Opening<'a> {
         }
         if package && self.opened.len() > first {
             let names = names(&batch.members, self.events);
-            self.notes.push(format!("{names} counts for whole packages, whatever runs on them"));
+            self.notes.push(match domains {
+                Some(Domains { kind, .. }) => {
+                    format!("{names} counts for whole {kind}, whatever runs on them")
+                }
+                None => {
+                    format!("{names} counts all that its PMU sees, whichever CPU or task causes it")
+                }
+            });
         }
         Ok(())
     }
