@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// The number of an MSR or of a POWER special-purpose register.
+/// The number of an MSR, a POWER special-purpose register or an Arm system register.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RegisterAddress(pub u32);
 

@@ -13,6 +13,7 @@ use pmukit_power::PowerPmu;
 use pmukit_tables::Cpu;
 use pmukit_x86::X86Pmu;
 
+use crate::arm::ArmPmu;
 use crate::detect;
 use crate::resolve::TableFile;
 use crate::spelling::similar;
@@ -54,6 +55,8 @@ pub enum Encoder {
     X86(X86Pmu),
     /// A POWER or PowerPC PMU.
     Power(PowerPmu),
+    /// An Arm PMU.
+    Arm(ArmPmu),
     /// None: the table's counter lists are the only constraints.
     Plain,
 }
@@ -62,10 +65,10 @@ impl Core {
     /// A core with the encoder for `pmu`'s family.
     #[inline]
     pub fn new(pmu: Pmu, table: EventTable) -> Self {
-        let encoder = match X86Pmu::new(&pmu) {
-            Some(x86) => Encoder::X86(x86),
-            None => PowerPmu::new(&pmu).map_or(Encoder::Plain, Encoder::Power),
-        };
+        let encoder = (X86Pmu::new(&pmu).map(Encoder::X86))
+            .or_else(|| PowerPmu::new(&pmu).map(Encoder::Power))
+            .or_else(|| ArmPmu::new(&pmu).map(Encoder::Arm))
+            .unwrap_or(Encoder::Plain);
         Self { pmu, table, encoder, perf_name: "cpu".into(), perf_type: PerfType::RAW, cpus: None }
     }
 }

@@ -15,9 +15,6 @@ use pmukit_solver::{Busy, Demand, GroupSet, Route};
 use super::PlanOptions;
 use crate::{Core, Encoder};
 
-/// The one event that Arm's cycle counter counts.
-const ARM_CPU_CYCLES: u64 = 0x11;
-
 /// Errors are text here, since each family has its own and a plan only passes them on.
 #[derive(Clone, Debug)]
 pub(super) struct Rules {
@@ -47,9 +44,9 @@ impl Rules {
             Encoder::Power(power) => {
                 (Encoder::Power(power.with_per_task(options.per_task)), power.counters())
             }
-            Encoder::Plain => {
+            listed => {
                 let without_smt = core.pmu.counters_without_smt.filter(|_| smt_off);
-                (Encoder::Plain, without_smt.unwrap_or(core.pmu.counters))
+                (listed, without_smt.unwrap_or(core.pmu.counters))
             }
         };
         Self {
@@ -98,7 +95,7 @@ impl Rules {
                 Err(EncodeError::InNoGroup) if request.event.is_some() => Ok(Demand::on(0)),
                 Err(error) => Err(error.to_string()),
             },
-            Encoder::Plain => self.listed_demand(request),
+            Encoder::Arm(_) | Encoder::Plain => self.listed_demand(request),
         }
     }
 
@@ -107,9 +104,11 @@ impl Rules {
         let routes = selection.routes.iter().map(|route| {
             let listed =
                 selection.counters_without_smt.filter(|_| self.smt_off).unwrap_or(route.counters);
-            let is_arm_cycles = self.family == Family::Arm && route.code == ARM_CPU_CYCLES;
-            let cycle_counter = CounterSet::first(0, is_arm_cycles.into());
-            Route::direct(((listed | cycle_counter) & self.counters).bits())
+            let fixed = match self.encoder {
+                Encoder::Arm(arm) => arm.fixed_counters(route.code),
+                _ => CounterSet::EMPTY,
+            };
+            Route::direct(((listed | fixed) & self.counters).bits())
         });
         let demand = Demand::via(routes).map_err(|error| error.to_string())?;
         if demand.counters() == 0 {
@@ -122,7 +121,7 @@ impl Rules {
         match &self.encoder {
             Encoder::X86(x86) => x86.place(requests, self.reserved).ok(),
             Encoder::Power(power) => power.place(requests, self.reserved, &self.table).ok(),
-            Encoder::Plain => {
+            Encoder::Arm(_) | Encoder::Plain => {
                 let demands = requests.iter().map(|request| self.demand(request).ok());
                 let seats =
                     pmukit_solver::place(&demands.collect::<Option<Vec<_>>>()?, self.busy())?;
@@ -146,6 +145,7 @@ impl Rules {
             Encoder::Power(power) => {
                 power.program(requests, placement, &self.table).map_err(|error| error.to_string())
             }
+            Encoder::Arm(arm) => arm.program(requests, placement).map_err(String::from),
             Encoder::Plain => Ok(Program::default()),
         }
     }

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use pmukit_core::{Family, PerfEncoding, Privilege, Request};
+use pmukit_core::{Family, PerfEncoding, Privilege, Request, ResolvedEvent};
 use pmukit_events::strings::{Builtin, Modifiers, Spec, parse, quick_request};
 
 use super::cores::{self, CoreSet};
@@ -107,6 +107,16 @@ impl Target {
 
     #[cold]
     fn encode_any(&self, text: &str, syntax: Syntax) -> Result<Encoding, EventError> {
+        let (event, perf) = self.resolve_one(text, syntax)?;
+        Ok(Encoding::new(perf, event.privilege.unwrap_or_default(), &(&event).into()))
+    }
+
+    /// An event that has one source, with that source's encoding.
+    pub(super) fn resolve_one(
+        &self,
+        text: &str,
+        syntax: Syntax,
+    ) -> Result<(ResolvedEvent, PerfEncoding), EventError> {
         let events = self.resolve(text, syntax)?;
         let word = parse(text, syntax).single()?.text();
         let [event] = &events[..] else {
@@ -125,6 +135,6 @@ impl Target {
         let perf = source.perf.ok_or_else(|| {
             word.error(Kind::Unavailable, format_args!("Linux has no number for {word} here"))
         })?;
-        Ok(Encoding::new(perf, event.privilege.unwrap_or_default(), &event.into()))
+        Ok((event.clone(), perf))
     }
 }

@@ -5,12 +5,13 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 
 use pmukit_core::{
-    Cause, Failure, Family, GenericEvent, PerfEncoding, Privilege, RegisterValue, Request, Route,
+    Cause, Failure, GenericEvent, PerfEncoding, Privilege, RegisterValue, Request, Route,
     Selection, Source, SourceKind,
 };
 use pmukit_events::strings::Word;
 
 use super::{EventError, EventErrorKind as Kind};
+use crate::arm::bare_code;
 use crate::{Core, Encoder, Target};
 
 /// An encoder's reason not to encode.
@@ -52,9 +53,6 @@ impl Refusal {
     }
 }
 
-/// The width of an event number in Arm's PMEVTYPER.
-const ARM_CODES: u64 = 0xffff;
-
 impl Target {
     /// The register values that count `source`, as `pmukit encode` shows them: none for an event
     /// that takes no counter, or that only the kernel can encode. Where the layout is unknown,
@@ -76,7 +74,7 @@ impl Core {
         match &self.encoder {
             Encoder::X86(x86) => x86.registers(request).map_err(Refusal::X86),
             Encoder::Power(power) => power.registers(request, &self.table).map_err(Refusal::Power),
-            Encoder::Plain => {
+            Encoder::Arm(_) | Encoder::Plain => {
                 let selection = &request.selection;
                 let (route, filter) =
                     (selection.routes.first().copied().unwrap_or_default(), selection.filter);
@@ -115,24 +113,16 @@ impl Core {
                 Err(pmukit_power::EncodeError::NoPerfEncoding) => return Ok(None),
                 result => result.map_err(Refusal::Power)?,
             },
-            Encoder::Plain => {
-                let selection = &request.selection;
-                let code = selection.routes.first().map_or(0, |route| route.code);
-                if self.pmu.family == Family::Arm && code > ARM_CODES {
-                    return Err(Refusal::Plain(
-                        Kind::OutOfRange,
-                        "Arm's event numbers have 16 bits",
-                    ));
-                }
-                // With the layout unknown, only a code that stands alone can be passed on.
-                let alone =
-                    selection.routes.iter().all(|route| route.unit_mask == 0 && route.code == code)
-                        && (selection.filter, selection.extra) == Default::default();
-                if !alone {
-                    return Ok(None);
-                }
+            Encoder::Arm(arm) => {
+                let code =
+                    arm.code(request).map_err(|why| Refusal::Plain(Kind::OutOfRange, why))?;
                 PerfEncoding::new(self.perf_type, code)
             }
+            // With the layout unknown, only a code that stands alone can be passed on.
+            Encoder::Plain => match bare_code(&request.selection) {
+                Some(code) => PerfEncoding::new(self.perf_type, code),
+                None => return Ok(None),
+            },
         };
         encoding.kind = self.perf_type;
         Ok(Some(encoding))
@@ -146,7 +136,9 @@ impl Core {
             Encoder::Power(power) => {
                 power.request_from_perf(raw.config, raw.config1).map_err(Refusal::Power)
             }
-            Encoder::Plain => Ok(Selection::from(Route::new(raw.config, 0)).into()),
+            Encoder::Arm(_) | Encoder::Plain => {
+                Ok(Selection::from(Route::new(raw.config, 0)).into())
+            }
         }
     }
 
@@ -154,9 +146,7 @@ impl Core {
         match &self.encoder {
             Encoder::X86(x86) => x86.generic(event),
             Encoder::Power(power) => power.generic(event),
-            Encoder::Plain if self.pmu.family == Family::Arm => {
-                arm_generic(event).map(|code| Route::new(code, 0).into())
-            }
+            Encoder::Arm(arm) => arm.generic(event),
             Encoder::Plain => None,
         }
     }
@@ -167,20 +157,4 @@ fn without_period(request: &Request) -> Request {
     let mut request = *request;
     request.period = None;
     request
-}
-
-/// Arm's common events with the same meaning.
-fn arm_generic(event: GenericEvent) -> Option<u64> {
-    Some(match event {
-        GenericEvent::Cycles => 0x11,
-        GenericEvent::Instructions => 0x08,
-        GenericEvent::CacheReferences => 0x04,
-        GenericEvent::CacheMisses => 0x03,
-        GenericEvent::Branches => 0x21,
-        GenericEvent::BranchMisses => 0x10,
-        GenericEvent::BusCycles => 0x1d,
-        GenericEvent::StalledCyclesFrontend => 0x23,
-        GenericEvent::StalledCyclesBackend => 0x24,
-        _ => return None,
-    })
 }

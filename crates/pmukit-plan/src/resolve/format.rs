@@ -8,7 +8,7 @@ use pmukit_core::{Family, Field, PerfEncoding};
 use pmukit_events::strings::Term;
 
 use super::{EventError, EventErrorKind as Kind};
-use crate::spelling;
+use crate::{arm, spelling};
 
 const SELECTOR: &[Field] = &[
     Field::bits("event", 7, 0),
@@ -34,8 +34,6 @@ const INTEL_CONFIG1: &[Field] = &[
 ];
 const NETBURST: &[Field] =
     &[Field::bits("cccr", 31, 0), Field::bits("escr", 62, 32), Field::bit("ht", 63)];
-const ARM: &[Field] = &[Field::bits("event", 15, 0)];
-const ARM_CONFIG1: &[Field] = &[Field::bit("long", 0), Field::bit("rdpmc", 1)];
 const WHOLE_CODE: &[Field] = &[Field::bits("event", 63, 0)];
 
 const WORDS: [&str; 3] = ["config", "config1", "config2"];
@@ -53,7 +51,7 @@ impl Format {
             Family::Intel { .. } => (SELECTOR, INTEL, INTEL_CONFIG1),
             Family::Amd => (SELECTOR, AMD, &[]),
             Family::NetBurst => (NETBURST, &[], &[]),
-            Family::Arm => (ARM, &[], ARM_CONFIG1),
+            Family::Arm => (&[arm::EVENT], &[], arm::CONFIG1),
             _ => (WHOLE_CODE, &[], &[]),
         };
         common

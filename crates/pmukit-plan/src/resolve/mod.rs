@@ -14,12 +14,14 @@
 //! ```
 
 mod advice;
+mod attr;
 mod cores;
 mod encode;
 mod encoder;
 mod file;
 mod format;
 mod kernel;
+mod listing;
 mod presets;
 mod terms;
 #[cfg(test)]
@@ -38,38 +40,12 @@ use cores::CoreSet;
 
 #[doc(hidden)]
 pub use crate::spelling::similar;
+pub use attr::PerfEventAttr;
 pub use encode::Encoding;
 #[doc(hidden)]
 pub use file::TableFile;
+pub use listing::{BuiltinName, Preset, builtin_names};
 pub use pmukit_events::strings::{EventError, EventErrorKind, ParseSyntaxError, Syntax};
-
-/// An event that needs no table, as [`builtin_names`] lists it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BuiltinName {
-    /// perf's name for it.
-    pub name: String,
-    /// Its other names.
-    pub aliases: Vec<String>,
-    /// `hardware`, `software`, `cache` or `free-running`.
-    pub kind: &'static str,
-}
-
-/// The names that mean the same on every CPU, whether or not this machine can count them.
-pub fn builtin_names() -> Vec<BuiltinName> {
-    let all: Vec<_> = Builtin::all().collect();
-    let events = all.chunk_by(|(_, one), (_, other)| one == other).map(|names| BuiltinName {
-        name: names[0].0.clone(),
-        aliases: names[1..].iter().map(|(name, _)| name.clone()).collect(),
-        kind: match names[0].1 {
-            Builtin::Software(_) => "software",
-            Builtin::Cache(_) => "cache",
-            Builtin::FreeRunning(_) => "free-running",
-            _ => "hardware",
-        },
-    });
-    events.collect()
-}
 
 /// What one event of a list turned out to be.
 #[derive(Default)]

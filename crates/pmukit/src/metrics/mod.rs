@@ -24,7 +24,6 @@ mod error;
 mod files;
 mod gathering;
 mod machine;
-mod presets;
 mod set;
 #[cfg(test)]
 mod tests;
@@ -36,7 +35,7 @@ use pmukit_metrics::{Formula, Value};
 
 pub use catalogue::Catalogue;
 pub use error::MetricError;
-pub use presets::Preset;
+pub use pmukit_plan::resolve::Preset;
 pub use set::{MetricReading, MetricSet};
 
 /// The most events and presets that one set of metrics may need.

@@ -125,6 +125,22 @@ fn sysfs_gives_formats_names_and_units() {
 }
 
 #[test]
+fn the_list_of_names_holds_only_what_can_be_counted() {
+    let names = alder_lake().event_names();
+    let times = |name: &str| names.iter().filter(|it| it.eq_ignore_ascii_case(name)).count();
+    assert_eq!(["cycles", "br_inst_retired.near_call", "lsd.uops", "msr/smi/"].map(times), [1; 4]);
+    assert_eq!(["msr/cpu_thermal_margin/", "uncore_imc_0/by_rank/"].map(times), [0; 2]);
+    assert!(!cpu("power9").event_names().contains(&"tsc".to_owned()));
+}
+
+#[test]
+fn a_small_cores_attributes_need_the_kernels_number() {
+    let event = "cpu_atom/event=0xc5/";
+    assert_eq!(alder_lake().perf_event_attr(event, Perf).unwrap().r#type, 10);
+    assert!(cpu("alderlake").perf_event_attr(event, Perf).is_err());
+}
+
+#[test]
 fn free_running_registers_are_known_without_sysfs() {
     let target = alder_lake();
     for (syntax, text, register, has_perf) in [
