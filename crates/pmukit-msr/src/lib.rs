@@ -32,6 +32,7 @@
 //! | Undo a run that was killed | [`Msr::recover`] |
 //! | Restore before dying of a signal | [`restore_all`] |
 //! | Read or write one register | [`device::system`] |
+//! | Test without hardware | `SimulatedMsr`, with the feature `simulator` |
 //!
 //! Its counting has been checked on a simulator, and its register accesses in emulators.
 
@@ -50,6 +51,8 @@ mod registers;
 mod run;
 mod session;
 mod sharing;
+#[cfg(feature = "simulator")]
+mod simulated;
 mod status;
 mod sys;
 mod topology;
@@ -68,6 +71,8 @@ pub use recovery::{Recovered, Recovery};
 pub use session::restore_all;
 pub use status::{CounterStatus, Owner};
 pub use sys::time_stamp;
+#[cfg(feature = "simulator")]
+pub use {pmukit_sim as sim, simulated::SimulatedMsr};
 
 /// Registers must be restored after a panic too, so a poisoned lock is still taken.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,10 +10,6 @@ mod clauses;
 mod msr_particulars;
 mod perf_event;
 #[cfg(target_arch = "x86_64")]
-#[path = "../../../crates/pmukit-msr/tests/simulated/device.rs"]
-#[allow(dead_code, unreachable_pub, reason = "the MSR back end's own tests use the rest")]
-mod simulated_msr;
-#[cfg(target_arch = "x86_64")]
 mod stand_ins;
 
 use pmukit::{Builder, Scope};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::simulated_msr::SimulatedMsr;
 use pmukit::plan::PlanOptions;
 use pmukit::resolve::Syntax;
 use pmukit::{Cause, Counters, CpuNumber, CpuSet, Scope, Target};
 use pmukit_core::{Failure, RegisterAddress};
+use pmukit_msr::SimulatedMsr;
 use pmukit_msr::{Device, Msr};
 use pmukit_perf::allowed_cpus;
 use pmukit_sim::{Burst, Model, Signal};
@@ -87,7 +87,7 @@ fn check(model: Model, cpu: &str, events: &str) {
     let allowlist = plan.allowlist().unwrap().to_string();
     // A hyper-thread's half of a Pentium 4 has one ESCR for cycles, which the watchdog would take.
     for watchdog in [false, model != Model::Pentium4HyperThreaded] {
-        let simulated = SimulatedMsr::new(model, 2);
+        let simulated = SimulatedMsr::new(model, 2).unwrap();
         if watchdog {
             simulated.machine().start_watchdog().unwrap();
         }
@@ -135,7 +135,8 @@ fn the_allowlist_of_a_plan_is_enough_for_the_back_end() {
 #[test]
 fn without_a_scope_the_caller_is_kept_on_one_cpu_and_that_is_counted() {
     let allowed = allowed_cpus().unwrap();
-    let simulated = SimulatedMsr::new(Model::Core2, allowed.iter().last().unwrap().0 as u16 + 1);
+    let simulated =
+        SimulatedMsr::new(Model::Core2, allowed.iter().last().unwrap().0 as u16 + 1).unwrap();
     let builder = Counters::builder().target(Target::named("core2").unwrap());
     let mut counters = builder.custom_backend(simulated.backend()).open("instructions").unwrap();
     let here = allowed_cpus().unwrap();
@@ -154,7 +155,7 @@ fn without_a_scope_the_caller_is_kept_on_one_cpu_and_that_is_counted() {
 #[test]
 #[allow(unsafe_code, reason = "the standard library cannot fork without an exec")]
 fn a_forked_child_touches_no_register() {
-    let simulated = SimulatedMsr::new(Model::Core2, 2);
+    let simulated = SimulatedMsr::new(Model::Core2, 2).unwrap();
     let target = Target::named("core2").unwrap();
     let mut counters = open(&target, simulated.backend(), "instructions").unwrap();
     let accesses = simulated.machine().accesses();

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::simulated_msr::SimulatedMsr;
 use pmukit::{Builder, Children, Counters, CpuNumber, CpuSet, ProcessId, Scope, Target};
 use pmukit_core::RegisterAddress;
+use pmukit_msr::SimulatedMsr;
 use pmukit_sim::{Burst, Model, Signal, Trouble};
 use pmukit_system_tests::{hwpmc, perfctr};
 
@@ -51,7 +51,7 @@ impl Rig for Registers {
     exact_core_2_events!();
 
     fn new() -> Result<Self, String> {
-        let simulated = SimulatedMsr::new(Model::Core2, 2);
+        let simulated = SimulatedMsr::new(Model::Core2, 2).unwrap();
         let idle = simulated.machine().controls();
         Ok(Self { simulated, idle })
     }

@@ -7,7 +7,7 @@ use pmukit_core::{
 use pmukit_sim::Model;
 
 use crate::events::{coded, fixed, free_running, grouped, netburst};
-use crate::{SimulatedMsr, refusals, scope, started};
+use crate::{Handling, SimulatedMsr, refusals, scope, started};
 
 #[track_caller]
 fn check(
@@ -55,13 +55,13 @@ fn one_refusal_does_not_hold_the_others_back() {
         (Model::K8, "0-1", coded(0xe0, 1).0, Some(Cause::Conflict)),
         (Model::AlderLake, "0", on_little_cores, Some(Cause::NoSuchEvent)),
     ] {
-        check(&SimulatedMsr::new(model, 2), cpus, &[event, good()], &[cause, None]);
+        check(&SimulatedMsr::new(model, 2).unwrap(), cpus, &[event, good()], &[cause, None]);
     }
 }
 
 #[test]
 fn a_group_that_does_not_fit_follows_its_rule() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     let three = |rule| grouped((0xc4..0xc7).map(|code| coded(code, 0).0).collect(), rule);
     check(&simulated, "0", &three(GroupRule::Strict), &[Some(Cause::Conflict); 3]);
     check(&simulated, "0", &three(GroupRule::Weak), &[None; 3]);
@@ -76,7 +76,7 @@ fn swallowed_writes_mean_no_pmu() {
         (Model::Core2, fixed(0).0),
         (Model::Pentium4, netburst(0x3b8, 2, 1).0),
     ] {
-        let simulated = SimulatedMsr::new(model, 1);
+        let simulated = SimulatedMsr::new(model, 1).unwrap();
         simulated.machine().swallow_writes();
         let events = [event, free_running(FreeRunning::Tsc)];
         check(&simulated, "0", &events, &[Some(Cause::NoPmu), Some(Cause::NoSuchRegister)]);
@@ -88,7 +88,7 @@ fn swallowed_writes_mean_no_pmu() {
 
 #[test]
 fn it_counts_cpus_and_says_so() {
-    let msr = SimulatedMsr::new(Model::Core2, 4).backend();
+    let msr = SimulatedMsr::new(Model::Core2, 4).unwrap().backend();
     let mut event = coded(0xc4, 0).0;
     event.set_privilege(Privilege::USER);
     let events = [event];
@@ -103,7 +103,7 @@ fn it_counts_cpus_and_says_so() {
 
 #[test]
 fn examining_reports_and_writes_nothing() {
-    let simulated = SimulatedMsr::new(Model::AlderLake, 4);
+    let simulated = SimulatedMsr::new(Model::AlderLake, 4).unwrap();
     simulated.machine().start_watchdog().unwrap();
     let found = simulated.backend().examine();
     let text =

@@ -9,13 +9,13 @@ use pmukit_sim::{Burst, Model, Signal};
 use pmukit_x86::X86Pmu;
 
 use crate::events::{catalogue, coded, fixed, free_running, netburst, only_events, tagged_x87};
-use crate::{CPU, SimulatedMsr, exact, readings, scope, started, tallies};
+use crate::{CPU, Handling, SimulatedMsr, exact, readings, scope, started, tallies};
 
 const TURN_NS: u64 = 20_000_000;
 
 #[test]
 fn a_count_that_went_unread_for_a_possible_wrap_is_disturbed() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     let (event, signal) = coded(0xc4, 0);
     let mut session = started(&simulated.backend(), &[event], "0");
     simulated.emit(0, signal, (1 << 40) + 5);
@@ -25,7 +25,7 @@ fn a_count_that_went_unread_for_a_possible_wrap_is_disturbed() {
 
 #[test]
 fn the_thread_reads_often_enough_to_miss_no_wrap() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     let (event, signal) = coded(0xc4, 0);
     let msr = simulated.backend_with_thread().with_interval(Duration::from_micros(100));
     let mut session = started(&msr, &[event], "0");
@@ -45,7 +45,7 @@ fn the_thread_reads_often_enough_to_miss_no_wrap() {
 #[test]
 fn more_events_than_counters_rotate_and_are_estimated() {
     for model in [Model::P6, Model::Pentium4HyperThreaded, Model::SapphireRapids, Model::Zen4] {
-        let simulated = SimulatedMsr::new(model, 2);
+        let simulated = SimulatedMsr::new(model, 2).unwrap();
         let before = simulated.machine().controls();
         let pairs = catalogue(model);
         let rate = |position: usize| position as u8 % 5 + 1;
@@ -72,7 +72,7 @@ fn more_events_than_counters_rotate_and_are_estimated() {
 
 #[test]
 fn an_event_whose_turn_never_came_is_not_counted_and_fixed_ones_never_wait() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     let pairs = [coded(0xc4, 0), coded(0xc5, 0), coded(0x2e, 0x41), fixed(0)];
     let mut session = started(&simulated.backend(), &only_events(&pairs), "0");
     simulated.emit(0, Signal::INSTRUCTIONS, TURN_NS);
@@ -84,7 +84,7 @@ fn an_event_whose_turn_never_came_is_not_counted_and_fixed_ones_never_wait() {
 
 #[test]
 fn an_event_that_counts_tags_rotates_with_its_tagger() {
-    let simulated = SimulatedMsr::new(Model::Pentium4, 1);
+    let simulated = SimulatedMsr::new(Model::Pentium4, 1).unwrap();
     let (tagger, x87) = tagged_x87();
     let fillers = [netburst(0x3cc, 6, 1), netburst(0x3cc, 6, 2), netburst(0x3cc, 6, 4)];
     let events = [vec![tagger], only_events(&fillers), vec![netburst(0x3cc, 0xc, 1).0]].concat();
@@ -98,7 +98,7 @@ fn an_event_that_counts_tags_rotates_with_its_tagger() {
 
 #[test]
 fn each_core_type_counts_its_own_source() {
-    let simulated = SimulatedMsr::new(Model::AlderLake, 4);
+    let simulated = SimulatedMsr::new(Model::AlderLake, 4).unwrap();
     let ((mut event, big), (other, little)) = (coded(0xc4, 1), coded(0xc4, 0x7e));
     event.sources.extend(other.sources);
     event.sources[1].kind = SourceKind::Core(1);
@@ -124,7 +124,7 @@ fn free_running_registers_count_without_a_write() {
         (Model::SapphireRapids, energy(EnergyDomain::Platform), 600 << 32),
         (Model::Zen4, energy(EnergyDomain::Cores), 600 * one_count),
     ] {
-        let simulated = SimulatedMsr::new(model, 2);
+        let simulated = SimulatedMsr::new(model, 2).unwrap();
         let events = [free_running(kind)];
         let accesses = simulated.backend().dry_run(&events, &scope("0-1")).unwrap();
         assert!(accesses.iter().all(|access| access.value.is_none()));
@@ -140,7 +140,7 @@ fn free_running_registers_count_without_a_write() {
 
 #[test]
 fn energy_is_followed_across_wraps() {
-    let simulated = SimulatedMsr::new(Model::AlderLake, 1);
+    let simulated = SimulatedMsr::new(Model::AlderLake, 1).unwrap();
     let package = EnergyDomain::Package;
     let mut session =
         started(&simulated.backend(), &[free_running(FreeRunning::Energy(package))], "0");
@@ -153,7 +153,7 @@ fn energy_is_followed_across_wraps() {
 
 #[test]
 fn a_bare_program_is_run_checked_and_restored() {
-    let simulated = SimulatedMsr::new(Model::Zen4, 1);
+    let simulated = SimulatedMsr::new(Model::Zen4, 1).unwrap();
     let (pmu, cpus) = (X86Pmu::new(&simulated.cores()[0]).unwrap(), "0".parse().unwrap());
     let (event, signal) = coded(0xc2, 0);
     let open = |request: Request| {
@@ -180,7 +180,7 @@ fn a_bare_program_is_run_checked_and_restored() {
 
 #[test]
 fn a_dry_run_touches_nothing() {
-    let simulated = SimulatedMsr::new(Model::K8, 1);
+    let simulated = SimulatedMsr::new(Model::K8, 1).unwrap();
     let accesses = simulated.backend().dry_run(&[coded(0xc2, 0).0], &scope("0")).unwrap();
     let lines: Vec<_> = accesses.iter().map(ToString::to_string).collect();
     assert!(lines.contains(&"wrmsr -p 0 0xc0010000 0x4300c2".into()), "{lines:?}");

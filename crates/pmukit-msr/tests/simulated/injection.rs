@@ -5,7 +5,7 @@ use pmukit_msr::Recovered;
 use pmukit_sim::{Burst, Machine, Model, Trouble};
 
 use crate::events::{Pair, catalogue, only_events};
-use crate::{CPU, SimulatedMsr, scope};
+use crate::{CPU, Handling, SimulatedMsr, scope};
 
 const MODELS: [(Model, usize); 7] = [
     (Model::P6, 2),
@@ -53,7 +53,7 @@ fn at_every_access(
     trouble: Trouble,
     judge: impl Fn(&SimulatedMsr, Machine, Result<Vec<Tally>, Failure>, &str),
 ) {
-    let simulated = SimulatedMsr::new(model, 2);
+    let simulated = SimulatedMsr::new(model, 2).unwrap();
     let pairs = &catalogue(model)[..events];
     reset(&simulated, model);
     assert_eq!(life(&simulated, pairs, cpus).unwrap().len(), events * cpus.len().div_ceil(2));
@@ -98,7 +98,7 @@ fn after_a_kill_recovery_restores_every_register() {
 #[test]
 fn recovery_can_itself_be_killed_at_any_access() {
     for (model, events) in MODELS {
-        let simulated = SimulatedMsr::new(model, 2);
+        let simulated = SimulatedMsr::new(model, 2).unwrap();
         let events = only_events(&catalogue(model)[..events]);
         for access in 0.. {
             reset(&simulated, model);

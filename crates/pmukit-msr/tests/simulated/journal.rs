@@ -9,7 +9,7 @@ use pmukit_msr::Recovered;
 use pmukit_sim::Model;
 
 use crate::events::{coded, fixed, only_events};
-use crate::{CPU, SimulatedMsr, scope, started};
+use crate::{CPU, Handling, SimulatedMsr, scope, started};
 
 /// Every later release must recover from this file. Never change it.
 const VERSION_1: &str = include_str!("../fixtures/version-1.journal");
@@ -19,7 +19,7 @@ const RESTORED: [u64; 4] = [0x13_00c5, 0xb0, 0x2_0000_0001, 7];
 
 /// A Core 2 with a watchdog as the fixture's run left it, with `text` as its journal.
 fn killed(text: &str) -> (SimulatedMsr, PathBuf) {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     REGISTERS
         .into_iter()
         .zip(AS_KILLED)
@@ -107,7 +107,7 @@ fn the_next_run_recovers_and_says_so() {
 #[test]
 fn recovery_leaves_what_someone_has_taken_since() {
     for victim in [Counter::general(0).unwrap(), Counter::fixed(2).unwrap()] {
-        let simulated = SimulatedMsr::new(Model::Core2, 1);
+        let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
         let mut rival_alone = simulated.machine().clone();
         let events = only_events(&[coded(0xc4, 0), coded(0xc5, 0), fixed(0), fixed(2)]);
         simulated.kill(started(&simulated.backend(), &events, "0"));
@@ -120,7 +120,7 @@ fn recovery_leaves_what_someone_has_taken_since() {
 
 #[test]
 fn a_panic_restores_the_registers() {
-    let simulated = SimulatedMsr::new(Model::Zen2, 1);
+    let simulated = SimulatedMsr::new(Model::Zen2, 1).unwrap();
     let before = simulated.machine().controls();
     let counting = simulated.clone();
     let thread = std::thread::spawn(move || {

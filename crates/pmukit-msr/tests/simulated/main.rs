@@ -4,8 +4,6 @@
 
 mod admission;
 mod counting;
-#[allow(unreachable_pub, reason = "the system tests export it")]
-mod device;
 mod events;
 mod injection;
 mod journal;
@@ -17,10 +15,8 @@ use pmukit_core::{
     Admission, Backend, Cause, CpuNumber, Reading, RegisterAddress, ResolvedEvent, Scope, Session,
     Status, Tally,
 };
-use pmukit_msr::Msr;
+use pmukit_msr::{Msr, SimulatedMsr};
 use pmukit_sim::{Burst, Signal};
-
-use device::SimulatedMsr;
 
 const CPU: CpuNumber = CpuNumber(0);
 
@@ -68,7 +64,16 @@ fn refusals(session: &dyn Session) -> Vec<Option<Cause>> {
     session.admissions().iter().map(cause).collect()
 }
 
-impl SimulatedMsr {
+/// Shorthands for what tests do to a machine.
+trait Handling {
+    fn emit(&self, cpu: u32, signal: Signal, count: u64);
+    fn peek(&self, address: u32) -> u64;
+    fn poke(&self, address: u32, value: u64);
+    fn journals(&self) -> Vec<std::path::PathBuf>;
+    fn kill(&self, session: Box<dyn Session>);
+}
+
+impl Handling for SimulatedMsr {
     fn emit(&self, cpu: u32, signal: Signal, count: u64) {
         self.machine().emit(CpuNumber(cpu), &Burst::of(signal, count)).unwrap();
     }

@@ -8,7 +8,7 @@ use pmukit_msr::Device;
 use pmukit_sim::{Model, Signal};
 
 use crate::events::{coded, fixed, offcore, only_events};
-use crate::{SimulatedMsr, exact, refusals, started};
+use crate::{Handling, SimulatedMsr, exact, refusals, started};
 
 /// Like msr-safe with fixed counter 2 read-only and short offcore masks, and with another
 /// user on counter 0.
@@ -63,7 +63,7 @@ impl Device for Restricted {
 
 #[test]
 fn what_the_allowlist_withholds_is_refused_and_the_rest_is_counted() {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1).unwrap();
     let before = simulated.machine().controls();
     let msr = simulated.backend().with_device(Arc::new(Restricted(simulated.clone())));
     let pairs = [offcore(0x1_0001), fixed(2), fixed(0), coded(0xc4, 0)];

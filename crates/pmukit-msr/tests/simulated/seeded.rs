@@ -73,7 +73,7 @@ fn check(simulated: &SimulatedMsr, model: Model, width: u32, most: usize, seed: 
 
 fn check_family(models: &[Model], width: u32, most: usize) {
     let machines: Vec<_> =
-        models.iter().map(|&model| (SimulatedMsr::new(model, 2), model)).collect();
+        models.iter().map(|&model| (SimulatedMsr::new(model, 2).unwrap(), model)).collect();
     let seeds = (0..3 * SETS).filter(|&seed| {
         let (simulated, model) = &machines[seed / 16 % machines.len()];
         check(simulated, *model, width, most, seed as u64)

@@ -4,7 +4,7 @@ use pmukit_core::{Cause, Counter, Reading, Status};
 use pmukit_sim::{Model, Signal};
 
 use crate::events::{coded, fixed, netburst, offcore, only_events, replay};
-use crate::{CPU, SimulatedMsr, exact, refusals, started, tallies};
+use crate::{CPU, Handling, SimulatedMsr, exact, refusals, started, tallies};
 
 #[test]
 fn the_watchdog_keeps_counting() {
@@ -15,7 +15,7 @@ fn the_watchdog_keeps_counting() {
         (Model::Zen4, coded(0xc0, 0), Signal::event(0x76, 0), 0xc001_0201),
         (Model::Pentium4, netburst(0x3a2, 0x17, 1), netburst(0x3a2, 0x13, 1).1, 0x300),
     ] {
-        let simulated = SimulatedMsr::new(model, 1);
+        let simulated = SimulatedMsr::new(model, 1).unwrap();
         simulated.machine().start_watchdog().unwrap();
         let first = simulated.peek(count);
         let mut session = started(&simulated.backend(), &[event], "0");
@@ -34,7 +34,7 @@ fn the_watchdog_keeps_counting() {
 
 #[test]
 fn an_event_whose_only_counter_is_in_use_is_refused_as_busy() {
-    let simulated = SimulatedMsr::new(Model::P6, 1);
+    let simulated = SimulatedMsr::new(Model::P6, 1).unwrap();
     simulated.machine().start_watchdog().unwrap();
     let session =
         started(&simulated.backend(), &only_events(&[coded(0x14, 0), coded(0x12, 0)]), "0");
@@ -43,7 +43,7 @@ fn an_event_whose_only_counter_is_in_use_is_refused_as_busy() {
 
 #[test]
 fn a_stale_p6_selector_is_not_woken_by_the_shared_enable_bit() {
-    let simulated = SimulatedMsr::new(Model::P6, 1);
+    let simulated = SimulatedMsr::new(Model::P6, 1).unwrap();
     simulated.poke(0x187, 0x13_0079);
     let session = started(&simulated.backend(), &[coded(0x14, 0).0], "0");
     simulated.emit(0, Signal::event(0x79, 0), 5);
@@ -53,7 +53,7 @@ fn a_stale_p6_selector_is_not_woken_by_the_shared_enable_bit() {
 
 #[test]
 fn an_extra_register_in_use_is_shared_only_at_the_same_value() {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1).unwrap();
     for (address, value) in
         [(0x1a6, 0x1_0001), (0x186, 0x53_012a), (0x1a7, 0x8_0008), (0x187, 0x53_012b)]
     {
@@ -73,7 +73,7 @@ fn an_extra_register_in_use_is_shared_only_at_the_same_value() {
 
 #[test]
 fn a_rival_disturbs_only_its_victim_and_keeps_the_counter() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     let mut rival_alone = simulated.machine().clone();
     let pairs = [fixed(0), fixed(2), coded(0xc4, 0)];
     let mut session = started(&simulated.backend(), &only_events(&pairs), "0");
@@ -100,7 +100,7 @@ fn any_change_spoils_the_interval_that_holds_it_and_no_later_one() {
         (Model::Pentium4, replay(1, 1), 0x3f1, 0),
         (Model::Zen2, coded(0xc0, 0), 0xc001_0200, 0x41_00c0),
     ] {
-        let simulated = SimulatedMsr::new(model, 1);
+        let simulated = SimulatedMsr::new(model, 1).unwrap();
         let mut session = started(&simulated.backend(), &[pair.0], "0");
         simulated.emit(0, pair.1, 10);
         assert_eq!(exact(&mut *session), [Some(10)]);
@@ -131,7 +131,7 @@ fn two_runs_never_take_the_same_counter_even_while_one_is_stopped() {
             netburst(0x3b8, 3, 1),
         ),
     ] {
-        let simulated = SimulatedMsr::new(model, 2);
+        let simulated = SimulatedMsr::new(model, 2).unwrap();
         let before = simulated.machine().controls();
         let second_cpu = u32::from(model == Model::Pentium4HyperThreaded);
         let mut one = started(&simulated.backend(), &[first.0], "0");
@@ -152,7 +152,7 @@ fn two_runs_never_take_the_same_counter_even_while_one_is_stopped() {
 
 #[test]
 fn runs_that_start_at_once_get_a_counter_each() {
-    let simulated = SimulatedMsr::new(Model::Zen4, 1);
+    let simulated = SimulatedMsr::new(Model::Zen4, 1).unwrap();
     let before = simulated.machine().controls();
     let meeting = std::sync::Barrier::new(6);
     let count = |unit_mask| {
@@ -169,7 +169,7 @@ fn runs_that_start_at_once_get_a_counter_each() {
 
 #[test]
 fn status_tells_whose_each_counter_is() {
-    let simulated = SimulatedMsr::new(Model::Core2, 1);
+    let simulated = SimulatedMsr::new(Model::Core2, 1).unwrap();
     simulated.machine().start_watchdog().unwrap();
     let session = started(&simulated.backend(), &[coded(0xc4, 0).0], "0");
     simulated.emit(0, Signal::event(0xc4, 0), 12);

@@ -176,9 +176,11 @@ impl Device for DeviceFiles {
     }
 
     fn probe(&self, cpu: CpuNumber, address: RegisterAddress) -> Option<u64> {
-        match self.driver {
-            Driver::Stock => msru::Msr::new(address.0, cpu.0.try_into().ok()?).ok()?.read().ok(),
-            Driver::MsrSafe => self.read(cpu, address).ok(),
+        // msru knows only the stock driver, and opens it for writing too.
+        if self.driver == Driver::Stock && self.open_for_writing(cpu).is_ok() {
+            msru::Msr::new(address.0, cpu.0.try_into().ok()?).ok()?.read().ok()
+        } else {
+            self.read(cpu, address).ok()
         }
     }
 

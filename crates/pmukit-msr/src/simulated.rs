@@ -1,15 +1,29 @@
 //! A simulated machine behind the MSR back end's device trait.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use pmukit_core::{Cause, CpuNumber, CpuSet, Failure, Pmu, RegisterAddress};
-use pmukit_msr::{Device, Msr};
 use pmukit_sim::{Fault, Machine, Model};
 use pmukit_x86::cpuid::{self, CpuIdResult};
 
+use crate::{Device, Msr, locked, system_failure};
+
 /// A simulated machine, with a journal folder of its own. Its clock moves only with its script.
+///
+/// ```
+/// # #[cfg(unix)] {
+/// use pmukit_core::{CpuNumber, RegisterAddress};
+/// use pmukit_msr::{Device, SimulatedMsr, sim::Model};
+///
+/// let simulated = SimulatedMsr::new(Model::Core2, 2)?;
+/// simulated.write(CpuNumber(1), RegisterAddress(0x186), 0x4100c0)?;
+/// let counters = simulated.backend().status(&"1".parse()?)?;
+/// assert!(counters[0].enabled);
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct SimulatedMsr {
     machine: Arc<Mutex<Machine>>,
@@ -18,14 +32,15 @@ pub struct SimulatedMsr {
 
 impl SimulatedMsr {
     /// An idle machine.
-    pub fn new(model: Model, cpus: u16) -> Self {
-        let scratch = tempfile::tempdir().expect("a temporary folder");
-        Self { machine: Mutex::new(Machine::new(model, cpus)).into(), scratch: scratch.into() }
+    pub fn new(model: Model, cpus: u16) -> Result<Self, Failure> {
+        let scratch = tempfile::tempdir()
+            .map_err(|error| system_failure(format_args!("make a temporary folder"), &error))?;
+        Ok(Self { machine: Mutex::new(Machine::new(model, cpus)).into(), scratch: scratch.into() })
     }
 
     /// The machine. Hold it only briefly, since the back end needs it too.
     pub fn machine(&self) -> MutexGuard<'_, Machine> {
-        self.machine.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.machine)
     }
 
     /// Its core types, as CPUID describes them.
@@ -34,7 +49,7 @@ impl SimulatedMsr {
         let mut cores = Vec::new();
         for cpu in machine.cpus().iter() {
             let core = cpuid::pmu(&|leaf, subleaf| {
-                let [eax, ebx, ecx, edx] = machine.cpuid(cpu, leaf, subleaf).expect("its own CPU");
+                let [eax, ebx, ecx, edx] = machine.cpuid(cpu, leaf, subleaf).unwrap_or_default();
                 CpuIdResult { eax, ebx, ecx, edx }
             });
             cores.extend(core.filter(|core| !cores.contains(core)));
