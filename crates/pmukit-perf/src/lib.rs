@@ -53,6 +53,8 @@ use pmukit_core::{Backend, Capabilities, Failure, Finding, ResolvedEvent, Scope,
 pub use affinity::{PinnedThread, allowed_cpus, run_on};
 pub use launch::HeldCommand;
 pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};
+#[doc(hidden)]
+pub use sys::known_loop::KNOWN_LOOP;
 pub use sysfs::Sysfs;
 
 /// Whether this architecture has instructions that read a counter.

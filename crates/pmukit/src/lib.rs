@@ -22,6 +22,7 @@
 //! | turn names into encodings, for any CPU | [`Target`], [`resolve`], [`decode`] |
 //! | place events on counters | [`plan`] |
 //! | read clocks and describe the machine | [`system`] |
+//! | check this machine's counters | [`verify`] |
 //!
 //! The features `files` (description files, with a JSON parser) and `profile` (recording profiles,
 //! with an ELF parser) are off by default. `all-tables` is on; without it, name the families of CPU
@@ -43,6 +44,7 @@ pub mod regions;
 pub mod sampling;
 pub mod system;
 mod target;
+pub mod verify;
 
 pub use pmukit_core as vocabulary;
 pub use pmukit_core::{

@@ -23,7 +23,7 @@ fn count_loop(counters: &mut Counters, instructions: u64) -> u64 {
     measured(counters, || spin(instructions))
 }
 
-fn allow_user_reads() {
+pub(crate) fn allow_user_reads() {
     if in_guest() {
         std::fs::write("/proc/sys/kernel/perf_user_access", "1").unwrap();
     }

@@ -6,6 +6,7 @@ mod hardware;
 mod refusals;
 mod scopes;
 mod software;
+mod verify;
 
 use std::process::{Command, Output};
 

@@ -8,6 +8,7 @@ mod event;
 mod hold;
 #[cfg(perf_event)]
 pub(crate) mod instructions;
+pub(crate) mod known_loop;
 
 #[cfg(perf_event)]
 pub(crate) use event::*;

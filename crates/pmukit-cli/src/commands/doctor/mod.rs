@@ -1,6 +1,9 @@
 //! `pmukit doctor`: what works on this machine, why the rest does not, and what would help.
 
+mod verify;
+
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 
 use pmukit::system::Processor;
 use pmukit::{BackendKind, Target};
@@ -12,6 +15,15 @@ use crate::problem::{Exit, Outcome};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Count loops of known length, and show what was expected beside what was measured
+    #[arg(long)]
+    verify: bool,
+    /// Verify only this back end: perf, msr, perfctr or hwpmc. Only msr writes registers
+    #[arg(long, value_name = "NAME", requires = "verify")]
+    backend: Option<BackendKind>,
+    /// Be the command that --verify counts
+    #[arg(long, hide = true, exclusive = true)]
+    spin: Option<NonZeroU32>,
     /// Write one JSON object
     #[arg(long)]
     json: bool,
@@ -70,7 +82,14 @@ struct FindingObject {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
+    if let Some(turns) = args.spin {
+        pmukit::verify::spin(turns);
+        return Ok(Exit::Success);
+    }
     let target = Target::host();
+    if args.verify {
+        return verify::run(&target, args.backend, args.json);
+    }
     let default = BackendKind::detect()?;
     let backends = BackendKind::ALL.iter().map(|&kind| {
         let backend = kind.for_target(&target);
