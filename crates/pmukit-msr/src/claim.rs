@@ -9,6 +9,7 @@ use crate::counting::{CpuCounting, Setback};
 use crate::device::Device;
 use crate::free_running::Meter;
 use crate::journal::{CpuRecord, Folder, Record};
+use crate::leaks::{self, SiblingUse};
 use crate::pass::Pass;
 use crate::plan::{Obstacles, Refusals};
 use crate::processor::Processor;
@@ -73,12 +74,26 @@ impl Msr {
             None => Vec::new(),
         };
 
+        let planned = assignments.iter().filter(|it| it.plan.is_some());
+        let planned: Vec<_> = planned.map(|it| it.processor).collect();
+        let neighbours = leaks::neighbours(&**device, &planned);
         let mut run = Run::new(device.clone(), folder);
         for assignment in assignments {
             let processor = assignment.processor;
             let mut snapshot = Snapshot::new(&**device, processor.cpu);
+            let sibling = neighbours.iter().find(|other| other.is_sibling_of(processor));
+            let sibling = sibling.map(|sibling| SiblingUse::find(&**device, sibling, &claimed));
+            let sibling =
+                sibling.transpose().map_err(|it| Rejection::blaming(it, &assignment.events))?;
             let claimed: Vec<_> = claimed.iter().filter(|it| it.bank == processor.bank()).collect();
-            let passes = plan_around_others(&mut run, assignment, &claimed, &mut snapshot, notes)?;
+            let passes = plan_around_others(
+                &mut run,
+                assignment,
+                &claimed,
+                sibling.unwrap_or_default(),
+                &mut snapshot,
+                notes,
+            )?;
             if !passes.is_empty() {
                 device.check_writes(processor.cpu)?;
             }
@@ -87,6 +102,7 @@ impl Msr {
             let meters = assignment.meters.clone();
             run.cpus.push(CpuCounting::new(processor.clone(), record, passes, meters));
         }
+        leaks::check_interlock(&run.cpus)?;
 
         let written = run.cpus.iter().filter(|cpu| !cpu.passes.is_empty());
         run.begin_writing(Record::new(&boot, written.map(|cpu| cpu.record.clone()).collect()))?;
@@ -141,6 +157,7 @@ fn plan_around_others(
     run: &mut Run,
     assignment: &Assignment<'_>,
     claimed: &[&CpuRecord],
+    sibling: SiblingUse,
     snapshot: &mut Snapshot<'_>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Pass>, Rejection> {
@@ -154,8 +171,12 @@ fn plan_around_others(
             }
             _ => Rejection::blaming(failure, events),
         })?;
-    let mut obstacles =
-        Obstacles { busy: others.counters, held: others.held.clone(), dormant: others.dormant };
+    let mut obstacles = Obstacles {
+        busy: others.counters,
+        held: others.held.clone(),
+        dormant: others.dormant,
+        sibling,
+    };
     let claimed_controls = || claimed.iter().flat_map(|record| &record.controls);
     // No event has this value, so nothing is shared with a run that will restore the register.
     obstacles.held.extend(claimed_controls().map(|saved| (saved.address, u64::MAX)));
@@ -164,7 +185,9 @@ fn plan_around_others(
     let passes = loop {
         let passes = plan(&obstacles, notes).map_err(Rejection::Events)?;
         let needed = passes.iter().fold(CounterSet::EMPTY, |all, pass| all | pass.counters);
-        if let Some(taken) = (needed & obstacles.busy).iter().next() {
+        let leaking = passes.iter().fold(CounterSet::EMPTY, |all, pass| all | pass.leaking);
+        let clashes = needed & (obstacles.busy | sibling.leaking) | leaking & sibling.busy;
+        if let Some(taken) = clashes.iter().next() {
             return Err(Rejection::blaming(in_use(processor, format_args!("{taken}")), events));
         }
         match run.reserve(processor.cpu, needed) {

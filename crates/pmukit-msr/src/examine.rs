@@ -66,7 +66,11 @@ fn counters(
     let describe = |((all, busy), cpus): (_, Vec<_>)| {
         format!("{all} on CPUs {} (in use: {busy})", CpuSet::from_iter(cpus))
     };
-    Ok(kinds.into_iter().map(describe).collect::<Vec<_>>().join("; "))
+    let mut lines: Vec<_> = kinds.into_iter().map(describe).collect();
+    if first.is_amd() && first.is_virtual {
+        lines.push("only counting shows whether this hypervisor provides them".into());
+    }
+    Ok(lines.join("; "))
 }
 
 fn free_running(device: &dyn Device, processor: &Processor) -> String {

@@ -20,6 +20,8 @@ const ENERGY_UNIT: Field = Field::bits("energy unit", 12, 8);
 const FIXED_DRAM_UNIT: [u8; 8] = [0x3f, 0x4f, 0x55, 0x56, 0x57, 0x6a, 0x6c, 0x85];
 const PLATFORM_IN_JOULES: [u8; 2] = [0x8f, 0xcf];
 const IN_MICROJOULES: [u8; 4] = [0x37, 0x4a, 0x4c, 0x5a];
+/// The family and model of Cascade Lake-AP, whose two dies each have their own registers.
+const METERED_BY_DIE: (u16, u8) = (6, 0x55);
 
 /// More than any one register meters.
 const MOST_WATTS: f64 = 2_000.0;
@@ -41,6 +43,12 @@ pub(crate) fn sharing_key(processor: &Processor, kind: FreeRunning) -> u32 {
     match kind {
         FreeRunning::Energy(EnergyDomain::Platform) => 0,
         FreeRunning::Energy(EnergyDomain::Cores) if processor.is_amd() => processor.topology.core,
+        // Later parts may list dies too, and still meter the package as a whole.
+        FreeRunning::Energy(_)
+            if METERED_BY_DIE == (processor.identity.family, processor.identity.model) =>
+        {
+            processor.topology.die
+        }
         FreeRunning::Energy(_) => processor.topology.package,
         _ => processor.cpu.0,
     }

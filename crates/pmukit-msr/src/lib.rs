@@ -43,6 +43,7 @@ pub mod device;
 mod examine;
 mod free_running;
 mod journal;
+mod leaks;
 mod pass;
 mod plan;
 mod processor;

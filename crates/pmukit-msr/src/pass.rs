@@ -18,6 +18,8 @@ pub(crate) struct Pass {
     /// One for each of the program's reads.
     pub(crate) seats: Vec<Seat>,
     pub(crate) counters: CounterSet,
+    /// Those of them whose events also move the other hyper-thread's counter.
+    pub(crate) leaking: CounterSet,
     /// The control bits that the program writes.
     pub(crate) owned: BitSet,
     /// Their values after the start writes, and after the stop writes.
@@ -67,7 +69,7 @@ impl Pass {
         };
         let mut seats: Vec<_> = program.reads.iter().zip(origins).map(seat).collect();
 
-        let mut counters = CounterSet::EMPTY;
+        let (mut counters, mut leaking) = (CounterSet::EMPTY, CounterSet::EMPTY);
         let mut attributed = BitSet::default();
         if let Some(pmu) = &processor.pmu {
             for counter in pmu.counters.iter() {
@@ -87,6 +89,9 @@ impl Pass {
                     let message = format!("the program sets the interrupt bit of {counter}");
                     return Err(Failure::new(Cause::Invalid, message)
                         .with_remedy("clear it: the kernel has no handler for that interrupt"));
+                }
+                if inspect(&running).request.is_some_and(|it| pmu.encoder.leaks(&it)) {
+                    leaking = leaking.with(counter);
                 }
                 let read = pmu.encoder.counter_read(counter);
                 let is_here =
@@ -111,7 +116,7 @@ impl Pass {
             let watched = |(at, bits)| (at, bits & watches(at) & processor.steady_bits(at));
             seat.watched = owned.iter().map(watched).collect();
         }
-        Ok(Self { program, seats, counters, owned, running, stopped })
+        Ok(Self { program, seats, counters, leaking, owned, running, stopped })
     }
 
     /// The events that need the register at `address`.

@@ -7,6 +7,7 @@ use pmukit_core::{
 use pmukit_solver::{Busy, Claim, Demand, Effort};
 use pmukit_x86::{HyperThread, WarningKind, X86Pmu};
 
+use crate::leaks::SiblingUse;
 use crate::pass::Pass;
 use crate::processor::{CorePmu, Processor};
 
@@ -25,6 +26,7 @@ pub(crate) struct Obstacles {
     pub(crate) held: Vec<(RegisterAddress, u64)>,
     /// See [`crate::sharing::Others::dormant`].
     pub(crate) dormant: CounterSet,
+    pub(crate) sibling: SiblingUse,
 }
 
 /// Events, by position, and why each cannot be counted.
@@ -35,7 +37,9 @@ struct Planner<'a> {
     pmu: &'a CorePmu,
     encoder: X86Pmu,
     wanted: Vec<Wanted>,
-    obstacles: &'a Obstacles,
+    obstacles: Obstacles,
+    /// The other hyper-thread counts the same events, and some of them leak.
+    interlocks: bool,
 }
 
 /// Plans `wanted` on `processor`, which is one of `all`.
@@ -67,7 +71,18 @@ pub(crate) fn plan(
         }
     }
     let shares_node = peers().any(|other| other.topology.package == processor.topology.package);
-    let planner = Planner { processor, pmu, encoder, wanted, obstacles };
+    let leaks = processor.has_leaks() && wanted.iter().any(|it| encoder.leaks(&it.request));
+    let interlocks = leaks && peers().any(|other| other.is_sibling_of(processor));
+    if interlocks {
+        notes.push(
+            "memory events leak between this CPU's hyper-threads, so each takes two counters"
+                .into(),
+        );
+    }
+    let mut obstacles = obstacles.clone();
+    obstacles.busy =
+        obstacles.busy | if leaks { obstacles.sibling.busy } else { obstacles.sibling.leaking };
+    let planner = Planner { processor, pmu, encoder, wanted, obstacles, interlocks };
     let demands = planner.demands(shares_node)?;
     let bundles = planner.bundles(notes)?;
     planner.passes(&demands, &bundles)
@@ -78,9 +93,24 @@ impl Planner<'_> {
         members.iter().map(|&member| self.wanted[member].request).collect()
     }
 
+    /// `members`, then once more those that need a second counter for the other hyper-thread.
+    fn with_twins(&self, members: &[usize]) -> Vec<usize> {
+        let leaks = |&member: &usize| self.encoder.leaks(&self.wanted[member].request);
+        let twins = members.iter().copied().filter(|member| self.interlocks && leaks(member));
+        members.iter().copied().chain(twins).collect()
+    }
+
     fn place(&self, members: &[usize]) -> Option<Placement> {
-        let Obstacles { busy, held, .. } = self.obstacles;
-        self.encoder.place_around(&self.requests(members), *busy, held).ok()
+        let Obstacles { busy, held, .. } = &self.obstacles;
+        let all = self.with_twins(members);
+        let mut placement = self.encoder.place_around(&self.requests(&all), *busy, held).ok()?;
+        let twins = placement.slots.split_off(members.len());
+        if self.processor.topology.sibling > 0 {
+            for (twin, slot) in all[members.len()..].iter().zip(twins) {
+                placement.slots[members.iter().position(|member| member == twin)?] = slot;
+            }
+        }
+        Some(placement)
     }
 
     fn refuse(&self, members: &[usize], failure: Failure) -> Refusals {
@@ -117,7 +147,8 @@ impl Planner<'_> {
 
     fn no_room(&self, members: &[usize]) -> Failure {
         let cpu = self.processor.cpu;
-        if self.encoder.place(&self.requests(members), CounterSet::EMPTY).is_ok() {
+        if self.encoder.place(&self.requests(&self.with_twins(members)), CounterSet::EMPTY).is_ok()
+        {
             let busy = self.obstacles.busy;
             let message =
                 format!("others hold what it needs on CPU {cpu} (counters in use: {busy})");
@@ -156,16 +187,10 @@ impl Planner<'_> {
                     .push("a planned group did not fit on the free counters, and was split".into());
             }
         }
-        // An event that counts tags would read 0 in a pass without the events that set them.
-        let lacks_tags =
-            |it: &[usize]| self.warns(it, |it| matches!(it, WarningKind::MissingTagger { .. }));
-        for counter in members().filter(|&member| lacks_tags(&[member])) {
-            let taggers = members().filter(|&tagger| !lacks_tags(&[counter, tagger]));
-            let tied: Vec<_> = taggers.chain([counter]).collect();
-            if tied.len() == 1 {
-                notes.push("an event counts tags that none of the counted events sets".into());
-            }
-            join(&tied);
+        self.encoder.join_taggers(&mut bundles, |member| Some(self.wanted[member].request));
+        let warnings = self.encoder.warnings(&self.requests(&members().collect::<Vec<_>>()));
+        if warnings.iter().any(|it| matches!(it.kind, WarningKind::MissingTagger { .. })) {
+            notes.push("an event counts tags that none of the counted events sets".into());
         }
         bundles.iter_mut().for_each(|bundle| bundle.sort_unstable());
         bundles.sort_unstable();
@@ -176,7 +201,9 @@ impl Planner<'_> {
     }
 
     fn passes(&self, demands: &[Demand], bundles: &[Vec<usize>]) -> Result<Vec<Pass>, Refusals> {
-        let needs = |bundle: &Vec<usize>| bundle.iter().map(|&member| demands[member]).collect();
+        let needs = |bundle: &Vec<usize>| {
+            self.with_twins(bundle).iter().map(|&member| demands[member]).collect()
+        };
         let needs: Vec<Vec<Demand>> = bundles.iter().map(needs).collect();
         let claim = |&(address, value): &(RegisterAddress, u64)| Claim::shared(address.0, value);
         let claims: Vec<_> = self.obstacles.held.iter().map(claim).collect();

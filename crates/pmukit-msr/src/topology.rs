@@ -1,8 +1,10 @@
-//! Which CPUs share a core or a package, from CPUID.
+//! Which CPUs share a core, a die or a package, from CPUID.
 
 use pmukit_x86::cpuid::CpuIdReader;
 
 const TOPOLOGY: u32 = 0xb;
+const FULL_TOPOLOGY: u32 = 0x1f;
+const DIE_LEVEL: u32 = 5;
 const EXTENDED: u32 = 0x8000_0000;
 const AMD_SIZES: u32 = 0x8000_0008;
 const AMD_UNITS: u32 = 0x8000_001e;
@@ -12,6 +14,8 @@ const AMD_UNITS: u32 = 0x8000_001e;
 pub(crate) struct Topology {
     pub(crate) thread: u32,
     pub(crate) core: u32,
+    /// The package's number, unless that is one of Intel's with several dies.
+    pub(crate) die: u32,
     pub(crate) package: u32,
     /// Its position among the threads of its core.
     pub(crate) sibling: u32,
@@ -50,7 +54,14 @@ impl Topology {
                 (ebx >> 24, thread_bits, package_bits)
             }
         };
+        // Each level gives the shift to the number of the level above it.
+        let levels = (0..8).map(|level| leaf(FULL_TOPOLOGY, level));
+        let levels: Vec<_> =
+            levels.take_while(|level| !is_amd && level[2] >> 8 & 0xff != 0).collect();
+        let below_die = levels.windows(2).find(|pair| pair[1][2] >> 8 & 0xff == DIE_LEVEL);
+        let die_bits = below_die.map_or(package_bits, |pair| pair[0][0] & 0x1f);
         Self {
+            die: apic_id >> die_bits,
             thread: apic_id,
             core: apic_id >> thread_bits,
             package: apic_id >> package_bits,

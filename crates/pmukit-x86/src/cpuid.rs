@@ -53,14 +53,15 @@ pub fn core_type(reader: &impl CpuIdReader) -> Option<CoreType> {
 
 /// This core's counters, or `None` if it has none or its hypervisor hides them.
 ///
-/// The Pentium, the P6, the Pentium 4 and AMD's processors before family 15h do not enumerate their
-/// counters. For them the answer follows from the model, and a hypervisor may still hide them.
+/// The Pentium, the P6 and the Pentium 4 do not enumerate their counters, and AMD's processors
+/// enumerate only what they have beyond the K7's four. For them a hypervisor may still hide what
+/// is given here.
 pub fn pmu(reader: &impl CpuIdReader) -> Option<Pmu> {
     let leaves = Leaves::new(reader);
     let identity = leaves.identity();
     let general = |count| CounterSet::first(count, 0);
     let (name, family, counters) = match (identity.vendor, identity.family, identity.model) {
-        (X86Vendor::AMD | X86Vendor::HYGON, 6.., _) => ("amd", Family::Amd, leaves.amd_counters()?),
+        (X86Vendor::AMD | X86Vendor::HYGON, 6.., _) => ("amd", Family::Amd, leaves.amd_counters()),
         (X86Vendor::INTEL, 5, 1..=4 | 7 | 8) | (CYRIX, 6, _) => ("p5", Family::P5, general(2)),
         (X86Vendor::INTEL, 6, 1..=0xd | 0x15) if !leaves.is_virtual() => {
             ("p6", Family::P6, general(2))
@@ -84,10 +85,12 @@ pub fn pmu(reader: &impl CpuIdReader) -> Option<Pmu> {
 
 impl X86Pmu {
     /// Takes from CPUID what [`X86Pmu::new`] assumes from the model: the counters' widths, the
-    /// optional fields, the architectural events that are missing, and which of AMD's registers exist.
+    /// optional fields, the architectural events that are missing, which of AMD's registers exist,
+    /// and the errata that depend on the microcode.
     #[must_use]
     pub fn with_cpuid(mut self, reader: &impl CpuIdReader) -> Self {
         let leaves = Leaves::new(reader);
+        self.errata.leaf_7_edx = leaves.get(7, 0).edx;
         match &mut self.scheme {
             Scheme::Intel(intel) if intel.version > 0 => {
                 let leaf = leaves.get(ARCHITECTURAL, 0);
@@ -101,7 +104,7 @@ impl X86Pmu {
             }
             Scheme::Amd(amd) => {
                 amd.extended = leaves.has_amd_extension();
-                amd.global_control = bit(leaves.get(AMD_COUNTERS, 0).eax, 0);
+                amd.global_control = amd.extended && bit(leaves.get(AMD_COUNTERS, 0).eax, 0);
             }
             _ => {}
         }
@@ -157,11 +160,20 @@ impl<'a, R: CpuIdReader> Leaves<'a, R> {
         bit(self.get(1, 0).ecx, 31)
     }
 
-    /// A hybrid design sold with one kind of core reports its type without the hybrid flag.
+    /// A hybrid design sold with one kind of core reports its type without the hybrid flag, or not
+    /// at all. Then eight general counters tell a Golden Cove, since a Gracemont has six.
     fn core_type(&self) -> Option<CoreType> {
         let leaf = self.get(HYBRID, 0).eax;
         let kind = bits(leaf, 31, 24) as u8;
-        (kind != 0).then(|| CoreType { kind, native_model: bits(leaf, 23, 0) })
+        if kind != 0 {
+            return Some(CoreType { kind, native_model: bits(leaf, 23, 0) });
+        }
+        let atom = CoreType { kind: CoreType::ATOM, native_model: 1 };
+        let core = |core_type| Microarchitecture::of(Some(self.identity()), core_type);
+        let is_golden_cove = core(None) == Microarchitecture::GoldenCove
+            && core(Some(atom)) == Microarchitecture::Gracemont
+            && bits(self.get(ARCHITECTURAL, 0).eax, 15, 8) >= 8;
+        is_golden_cove.then_some(CoreType { kind: CoreType::CORE, ..atom })
     }
 
     /// Subleaf 0 of leaf 0x23, where it is valid.
@@ -219,18 +231,14 @@ impl<'a, R: CpuIdReader> Leaves<'a, R> {
         bit(self.get(AMD_FEATURES, 0).ecx, 23)
     }
 
-    fn amd_counters(&self) -> Option<CounterSet> {
+    /// A guest that is not shown the extension still has four counters, at the K7's addresses.
+    fn amd_counters(&self) -> CounterSet {
         let leaf = self.get(AMD_COUNTERS, 0);
-        let count = if bit(leaf.eax, 0) {
-            bits(leaf.ebx, 3, 0) as u8
-        } else if self.has_amd_extension() {
-            6
-        } else if matches!(self.identity().family, 0x15 | 0x17..) {
-            // These always have the extension, unless a hypervisor withholds the PMU.
-            0
-        } else {
-            4
+        let count = match (self.has_amd_extension(), bit(leaf.eax, 0)) {
+            (false, _) => 4,
+            (true, false) => 6,
+            (true, true) => bits(leaf.ebx, 3, 0) as u8,
         };
-        (count > 0).then(|| CounterSet::first(count, 0))
+        CounterSet::first(count, 0)
     }
 }

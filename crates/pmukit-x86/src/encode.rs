@@ -37,6 +37,7 @@ impl X86Pmu {
             Scheme::Pentium(pentium) => (pentium.event_bits(selection, route)?.0, 0),
             Scheme::NetBurst(netburst) => (netburst.perf_config(request, route)?, 0),
             Scheme::Intel(intel) => {
+                let route = &intel.rerouted(request, route);
                 let config = SelectorFormat::from(intel).event_bits(selection, route)?.0;
                 (config, extra_for_perf(intel, request, route)?)
             }
@@ -89,6 +90,10 @@ impl X86Pmu {
         if request.privilege.is_empty() {
             request.privilege = Privilege::default();
         }
+        if let Scheme::Intel(intel) = self.scheme {
+            // A raw code means just what it says, and is not sent to another register.
+            extra_for_perf(intel, &request, &request.selection.routes[0])?;
+        }
         self.perf_encoding(&request)?;
         Ok(request)
     }
@@ -139,10 +144,13 @@ impl X86Pmu {
         Ok(match self.scheme {
             Scheme::Pentium(pentium) => Encoding::Pentium(pentium.counting(request, route)?),
             Scheme::NetBurst(netburst) => Encoding::NetBurst(netburst.counting(request, route)?),
-            Scheme::Intel(intel) => Encoding::Selector {
-                selector: SelectorFormat::from(intel).counting(request, route)?,
-                extra: intel.extra(&request.selection, route)?,
-            },
+            Scheme::Intel(intel) => {
+                let route = &intel.rerouted(request, route);
+                Encoding::Selector {
+                    selector: SelectorFormat::from(intel).counting(request, route)?,
+                    extra: intel.extra(&request.selection, route)?,
+                }
+            }
             Scheme::Amd(amd) => {
                 refuse_extra(request)?;
                 let selector = SelectorFormat::from(amd).counting(request, route)?;

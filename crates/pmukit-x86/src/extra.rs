@@ -12,6 +12,9 @@ pub(crate) const LATENCY: Register = Register::new("MSR_PEBS_LD_LAT", RegisterAd
 pub(crate) const FRONT_END: Register = Register::new("MSR_PEBS_FRONTEND", RegisterAddress(0x3f7));
 pub(crate) const USUAL_REGISTERS: [Register; 4] = [OFFCORE_0, OFFCORE_1, LATENCY, FRONT_END];
 
+/// Intel's files set these bits of a Gracemont's response registers, and Linux 6.12 refuses them.
+pub(crate) const GRACEMONT_STREAMING: u64 = 0xc000_0000_0000;
+
 /// An event that reads an extra register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ExtraEvent {
@@ -50,7 +53,6 @@ macro_rules! events {
 
 pub(crate) fn events(core: Microarchitecture) -> &'static [ExtraEvent] {
     use Microarchitecture::*;
-    const ANY: u64 = u64::MAX;
     match core {
         P6 | CoreDuo | Core2 | Bonnell => &[],
         Nehalem => const { &[event(0x01b7, OFFCORE_0, 0xffff), latency(0x100b)] },
@@ -98,7 +100,7 @@ pub(crate) fn events(core: Microarchitecture) -> &'static [ExtraEvent] {
             }
         }
         Silvermont => events![0x01b7: 0x76_8005_ffff, 0x02b7: 0x36_8005_ffff],
-        KnightsLanding => events![0x01b7: ANY, 0x02b7: ANY],
+        KnightsLanding => events![0x01b7: 0x79_9ffb_b6e7, 0x02b7: 0x39_9ffb_ffe7],
         Goldmont => events![0x01b7: 0x76_0005_ffbf, 0x02b7: 0x36_0005_ffbf],
         Tremont => events![0x01b7: 0x800f_f0ff_ffff_9fff, 0x02b7: 0xf_f0ff_ffff_9fff],
         Gracemont => events![0x01b7: 0xc03f_ffff_ffff, 0x02b7: 0xc03f_ffff_ffff, latency(0x05d0)],

@@ -129,6 +129,21 @@ impl Intel {
         extra::events(self.core).iter().find(|event| event.code == code)
     }
 
+    /// `route`, or the other response register's if only that has the event's bits. libpfm lists
+    /// every mask under both registers.
+    #[inline]
+    pub(crate) fn rerouted(self, request: &Request, route: &Route) -> Route {
+        let Some(value) = request.selection.extra else { return *route };
+        let holds = |event: &ExtraEvent| value & !event.valid == 0;
+        let misfit = self.extra_event(route).filter(|event| event.is_response() && !holds(event));
+        let mut others = extra::events(self.core).iter().filter(|event| event.is_response());
+        misfit.and_then(|_| others.find(|event| holds(event))).map_or(*route, |other| Route {
+            counters: route.counters,
+            register: Some(other.register.address()),
+            ..route_of(other.code)
+        })
+    }
+
     /// The extra register that `route` reads and the value that `selection` needs there.
     #[inline]
     pub(crate) fn extra(

@@ -30,12 +30,13 @@
 //! | Describe the PMU | [`cpuid::pmu`], [`X86Pmu::new`], [`X86Pmu::with_cpuid`] |
 //! | Encode one event | [`X86Pmu::perf_encoding`], [`X86Pmu::registers`], [`X86Pmu::warnings`] |
 //! | Fit events on counters | [`X86Pmu::place`], or [`X86Pmu::demand`] for [`pmukit_solver`] |
+//! | Keep an event with those that tag for it | [`X86Pmu::join_taggers`] |
 //! | Start, read and stop them | [`X86Pmu::program`] |
 //! | Go back from values | [`X86Pmu::decode`], [`X86Pmu::inspect`], [`X86Pmu::request_from_perf`] |
 //! | Work with single fields | [`registers`] |
 //!
 //! A value too large for its field, or a field that the processor lacks, is an [`EncodeError`].
-//! Nothing is masked or dropped.
+//! Nothing is masked or dropped. Placements and programs work round the errata that are known.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -47,6 +48,7 @@ mod catalogue;
 pub mod cpuid;
 mod decode;
 mod encode;
+mod errata;
 mod error;
 mod extra;
 mod generic;

@@ -16,6 +16,7 @@ impl X86Pmu {
     /// resources are numbered by their addresses.
     ///
     /// An event that a fixed counter also counts may take that counter, unless it has a filter.
+    /// Counters that an erratum makes wrong for it are left out.
     pub fn demand(&self, request: &Request) -> Result<Demand, EncodeError> {
         self.demand_within(request, None)
     }
@@ -65,7 +66,7 @@ impl X86Pmu {
     fn demand_within(&self, request: &Request, only: Option<Slot>) -> Result<Demand, EncodeError> {
         self.refuse_foreign_options(request)?;
         let selection = &request.selection;
-        let available = self.counters();
+        let available = self.counters() - self.errata.avoided(request);
         let mut routes = [solver::Route::direct(0); Demand::MAX_ROUTES];
         let (mut first_error, mut usable) = (None, false);
         for (position, (route, way)) in selection.routes.iter().zip(&mut routes).enumerate() {
@@ -98,7 +99,7 @@ impl X86Pmu {
                 demand.claiming(Claim::shared(register.address().0, value)).map_err(too_complex)?;
         }
         if selection.alone {
-            demand = demand.alone_on(available.general().bits());
+            demand = demand.alone_on(self.counters().general().bits());
         }
         if let Scheme::Amd(amd) = self.scheme
             && selection.routes.iter().any(|route| amd.needs_merge(route))
@@ -126,6 +127,7 @@ impl X86Pmu {
                 (listed & escr.counters, Some(Claim::exclusive(escr.register.address().0)))
             }
             Scheme::Intel(intel) => {
+                let route = &intel.rerouted(request, route);
                 SelectorFormat::from(intel).event_bits(selection, route)?;
                 // On a core that is not known, only the kernel can find a raw code's register.
                 let unknown = intel.core == Microarchitecture::Unknown && route.register.is_none();

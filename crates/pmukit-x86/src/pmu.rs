@@ -3,6 +3,7 @@
 use pmukit_core::{Counter, CounterSet, CpuIdentity, Family, Pmu, Width, X86Identity};
 
 use crate::amd::Amd;
+use crate::errata::Errata;
 use crate::intel::Intel;
 use crate::netburst::{HyperThread, NetBurst};
 use crate::pentium::Pentium;
@@ -23,6 +24,7 @@ pub struct X86Pmu {
     counters: CounterSet,
     counters_without_smt: Option<CounterSet>,
     pub(crate) smt: bool,
+    pub(crate) errata: Errata,
     pub(crate) general_width: Width,
     pub(crate) fixed_width: Width,
 }
@@ -60,6 +62,7 @@ impl X86Pmu {
             counters: pmu.counters,
             counters_without_smt: pmu.counters_without_smt,
             smt: true,
+            errata: Errata::of(identity),
             general_width: width,
             fixed_width: width,
         })

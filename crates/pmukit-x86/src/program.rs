@@ -12,6 +12,7 @@ use pmukit_core::{
 
 use crate::amd::{self, Amd};
 use crate::encode::{Encoding, replay_values};
+use crate::errata::Errata;
 use crate::error::EncodeError;
 use crate::intel::{self, FIXED_CONTROL_STRIDE, Intel};
 use crate::netburst::{Controls, wiring};
@@ -99,6 +100,7 @@ impl X86Pmu {
         match self.scheme {
             _ if ours.is_empty() => {}
             Scheme::Intel(intel) if intel.has_global_control() => {
+                steps.add_reset(intel, self.errata, ours.general());
                 steps.add_global_control(intel::GLOBAL_CONTROL, intel::STATUS_CLEAR, ours);
             }
             Scheme::Intel(intel) if intel.shares_enable() => steps.share_enable(intel, ours),
@@ -225,6 +227,15 @@ impl Steps {
         if ours.bits() & 1 == 0 {
             let enable = EventSelect::ENABLE.mask();
             self.enable.push(RegisterWrite::shared(intel.selector(0), enable, enable));
+        }
+    }
+
+    /// Runs for a moment, on each of `counters`, the events that an erratum asks for.
+    fn add_reset(&mut self, intel: Intel, errata: Errata, counters: CounterSet) {
+        let run = |bits| RegisterWrite::shared(intel::GLOBAL_CONTROL, counters.bits(), bits);
+        for value in errata.reset_selectors().filter(|_| !counters.is_empty()) {
+            let select = |counter: Counter| control(intel.selector(counter.number()), value);
+            self.disable.extend(counters.iter().map(select).chain([run(counters.bits()), run(0)]));
         }
     }
 

@@ -8,9 +8,8 @@ use pmukit_core::{Request, Route};
 use crate::extra;
 use crate::intel::{self, Intel};
 use crate::microarchitecture::Microarchitecture;
-use crate::netburst::numbering as events;
+use crate::netburst::{numbering as events, tags};
 use crate::pmu::{Scheme, X86Pmu};
-use crate::registers::{ReplayEnable, ReplayMatrix};
 
 /// Something to know about one request. It prints as a sentence that follows the event's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +49,11 @@ pub enum WarningKind {
     /// An offcore response that names suppliers beside the bit for any response.
     #[error("any response (bit 16) overrides its supplier bits; name a request type too")]
     SuppliersIgnored,
+    /// An offcore response with bits that the processor has and Linux's driver does not know.
+    #[error(
+        "Linux 6.12 refuses bits 46 and 47 of its response as invalid; the msr back end takes them"
+    )]
+    RefusedByLinux,
     /// A load latency event.
     #[error("load latency events count only while they are sampled precisely")]
     NeedsPebs,
@@ -97,7 +101,7 @@ impl X86Pmu {
 }
 
 fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKind> {
-    use Microarchitecture::{Haswell, SandyBridge, SandyBridgeServer, Skylake};
+    use Microarchitecture::{Gracemont, Haswell, SandyBridge, SandyBridgeServer, Skylake};
     const ANY_RESPONSE: u64 = 1 << 16;
     const SUPPLIERS: u64 = 0x7ffe_0000;
     let has_any_response_bit =
@@ -109,6 +113,9 @@ fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKin
         (extra::LATENCY, _) => Some(WarningKind::NeedsPebs),
         (extra::FRONT_END, 1..) => None,
         (_, 0) => Some(WarningKind::EmptyExtra),
+        (_, response) if intel.core == Gracemont && response & extra::GRACEMONT_STREAMING != 0 => {
+            Some(WarningKind::RefusedByLinux)
+        }
         (_, response) if has_any_response_bit && response & ANY_RESPONSE != 0 => {
             (response & SUPPLIERS != 0).then_some(WarningKind::SuppliersIgnored)
         }
@@ -117,8 +124,7 @@ fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKin
 }
 
 fn on_netburst(request: &Request, route: &Route, all: &[Request]) -> Option<WarningKind> {
-    let tagging = request.selection.tagging;
-    let has_metric = tagging.pebs_enable != 0;
+    let has_metric = request.selection.tagging.pebs_enable != 0;
     if route.unit_mask == 0 {
         return Some(if has_metric {
             WarningKind::ReplayWithoutMask
@@ -126,44 +132,10 @@ fn on_netburst(request: &Request, route: &Route, all: &[Request]) -> Option<Warn
             WarningKind::EmptyMask
         });
     }
-    let active = || {
-        let routes = all.iter().filter_map(|other| Some((other, other.selection.routes.first()?)));
-        routes.filter(|(_, route)| route.unit_mask != 0)
-    };
-    let unless_present = |number, tagger| {
-        let present = active().any(|(_, route)| events::number_of(route) == Some(number));
-        (!present).then_some(WarningKind::MissingTagger { tagger })
-    };
-    match events::number_of(route)? {
-        events::FRONT_END_EVENT => {
-            unless_present(events::UOPS_TYPE, "uops_type:TAGLOADS or uops_type:TAGSTORES")
-        }
-        events::EXECUTION_EVENT => {
-            // The mask has a bit for each tag among real micro-operations, then among bogus ones.
-            let wanted = (route.unit_mask | route.unit_mask >> 4) as u8 & 0xf;
-            let set = active().fold(0, |tags, (other, _)| tags | other.selection.tagging.tags);
-            let tagger = "an event with the same tag, such as x87_FP_uop:ALL:TAG0 for NBOGUS0,";
-            // With complement it counts cycles, tags or none.
-            let counts_tags = !request.selection.filter.invert;
-            (counts_tags && wanted & set == 0).then_some(WarningKind::MissingTagger { tagger })
-        }
-        events::REPLAY_EVENT if !has_metric => Some(WarningKind::ReplayWithoutMetric),
-        events::REPLAY_EVENT => {
-            let cause = ReplayEnable(tagging.pebs_enable.into());
-            let kind = ReplayMatrix(tagging.pebs_matrix_vert.into());
-            let split = |field| cause.has(ReplayEnable::SPLIT) && kind.has(field);
-            let needs = [
-                (cause.has(ReplayEnable::ORDER_BUFFER), events::MOB_LOAD_REPLAY, "MOB_load_replay"),
-                (split(ReplayMatrix::LOADS), events::LOAD_PORT_REPLAY, "load_port_replay:SPLIT_LD"),
-                (
-                    split(ReplayMatrix::STORES),
-                    events::STORE_PORT_REPLAY,
-                    "store_port_replay:SPLIT_ST",
-                ),
-            ];
-            let mut needed = needs.into_iter().filter(|&(needed, ..)| needed);
-            needed.find_map(|(_, number, tagger)| unless_present(number, tagger))
-        }
-        _ => None,
+    if events::number_of(route) == Some(events::REPLAY_EVENT) && !has_metric {
+        return Some(WarningKind::ReplayWithoutMetric);
     }
+    let is_missing = |need: &tags::Need| !all.iter().any(|other| need.is_met_by(other));
+    let missing = tags::needs(request).into_iter().find(is_missing)?;
+    Some(WarningKind::MissingTagger { tagger: missing.example })
 }

@@ -1,6 +1,7 @@
-//! `cargo xtask codegen`: generates `pmukit-tables` and the presets from `event_data/`.
+//! `cargo xtask codegen`: generates `pmukit-tables`, the presets and the errata from `event_data/`.
 
 mod constraints;
+mod errata;
 mod groups;
 mod merge;
 mod metrics;
@@ -32,8 +33,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let presets = metrics::generate(&features)?.into_bytes();
     let files = generate(&features)?;
     let tables = files.iter().map(|(name, contents)| (folder.join(name), contents));
-    for (path, contents) in tables.chain([(crate::workspace_root().join(metrics::PATH), &presets)])
-    {
+    let errata = errata::generate()?.into_bytes();
+    let others = [(metrics::PATH, &presets), (errata::PATH, &errata)];
+    let others = others.map(|(path, contents)| (crate::workspace_root().join(path), contents));
+    for (path, contents) in tables.chain(others) {
         if args.check {
             let fresh = fs::read(&path).is_ok_and(|old| old == *contents);
             ensure!(fresh, "{} is out of date; run `cargo xtask codegen`", path.display());

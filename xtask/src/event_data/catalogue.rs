@@ -172,7 +172,7 @@ fn family(name: &str) -> Result<Family> {
 
 /// Reads `GenuineIntel-6-4E,55/0..4`, `midr-410fd0c0` or `pvr-3A,3B/300..FFFF`. What follows
 /// `/` limits the stepping or revision.
-fn identities(text: &str) -> Result<Vec<Identities>> {
+pub(super) fn identities(text: &str) -> Result<Vec<Identities>> {
     let (prefix, items) = text.rsplit_once('-').context("expected a maker and `-`")?;
     let mut identities = Vec::new();
     for item in items.split(',') {

@@ -3,6 +3,7 @@
 
 pub(crate) mod catalogue;
 pub(crate) mod corrections;
+pub(crate) mod errata;
 mod fields;
 pub(crate) mod metrics;
 mod records;

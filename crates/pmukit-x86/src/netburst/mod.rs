@@ -1,6 +1,7 @@
 //! The Pentium 4, where an event passes through an ESCR and then a CCCR to reach its counter.
 
 pub(crate) mod numbering;
+pub(crate) mod tags;
 pub(crate) mod wiring;
 
 use pmukit_core::{

@@ -60,6 +60,13 @@ fn intel_counters_are_enumerated() {
     check(alder_lake(0x2000_0001), "GenuineIntel-6-97-2 Intel { version: 5 }: 0-5, fixed 0-2");
     assert_eq!(cpuid::core_type(&alder_lake(0x2000_0001)).map(|core| core.kind), Some(0x20));
     assert_eq!(cpuid::core_type(&intel(0xa, 0x6f6, 0, &[])), None);
+    let untyped_kind = |signature, general: u32| {
+        let counters = (0xa, 0, [0x0730_0005 | general << 8, 0, 7, 0x8603]);
+        cpuid::core_type(&intel(0x20, signature, 0, &[counters])).map(|core| core.kind)
+    };
+    assert_eq!(untyped_kind(0x9_0675, 8), Some(0x40), "an i5-12400");
+    assert_eq!(untyped_kind(0x9_0672, 6), None, "a guest that may be on either kind");
+    assert_eq!(untyped_kind(0x8_06f8, 8), None, "Sapphire Rapids");
 
     let skymont = [
         (7, 0, [1, 0, 0, 1 << 15]),
@@ -81,8 +88,12 @@ fn other_vendors_counters_are_enumerated() {
     check(amd(0x58c, &[]), "AuthenticAMD-5-8-C no PMU");
     check(amd(0xf5a, &[]), "AuthenticAMD-15-5-A Amd: 0-3");
     check(amd(0x83_0f10, &[extension]), "AuthenticAMD-23-31-0 Amd: 0-5");
-    check(amd(0x83_0f10, &[]), "AuthenticAMD-23-31-0 no PMU");
-    check(amd(0xa1_0f11, &version_2), "AuthenticAMD-25-11-1 Amd: 0-4");
+    check(amd(0x83_0f10, &[]), "AuthenticAMD-23-31-0 Amd: 0-3");
+    check(
+        amd(0xa1_0f11, &[version_2[0], version_2[1], extension]),
+        "AuthenticAMD-25-11-1 Amd: 0-4",
+    );
+    check(amd(0xa1_0f11, &version_2), "AuthenticAMD-25-11-1 Amd: 0-3");
     let centaur = |signature| reader(b"CentaurHauls", 1, &[(1, 0, [signature, 0, 0, 0])]);
     check(centaur(0x541), "CentaurHauls-5-4-1 WinChipC6: 0-1");
     check(centaur(0x673), "CentaurHauls-6-7-3 ViaC3: 1");
@@ -105,4 +116,21 @@ fn widths_fields_and_missing_events_come_from_the_processor() {
         [assumed, reported].map(|pmu| pmu.request_from_perf(0x20_003c, 0).is_ok()),
         [true, false]
     );
+}
+
+#[test]
+fn counter_3_is_avoided_under_the_microcode_that_lends_it_to_transactions() {
+    let (force_abort, always_abort) = (1 << 13, 1 << 11);
+    for (signature, edx, counters) in [
+        (0x5_06e3, force_abort, 0b0111),
+        (0x5_06e3, force_abort | always_abort, 0b1111),
+        (0x5_06e3, 0, 0b1111),
+        (0x3_06c3, force_abort, 0b1111),
+    ] {
+        let leaves = [(7, 0, [0, 0, 0, edx]), (0xa, 0, [0x0730_0404, 0, 0, 0x603])];
+        let reader = intel(0x16, signature, 0, &leaves);
+        let pmu = X86Pmu::new(&cpuid::pmu(&reader).unwrap()).unwrap().with_cpuid(&reader);
+        let branches = pmu.request_from_perf(0xc4, 0).unwrap();
+        assert_eq!(pmu.demand(&branches).unwrap().counters(), counters, "{signature:x}, {edx:x}");
+    }
 }

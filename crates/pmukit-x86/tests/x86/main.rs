@@ -3,6 +3,7 @@
 mod addresses;
 mod cpuid;
 mod encoding;
+mod errata;
 mod placement;
 mod programs;
 mod round_trip;
@@ -46,6 +47,8 @@ fn cpu(name: &str) -> X86Pmu {
         "core2" => ("GenuineIntel-6-17", intel(2), 2, 3),
         "nehalem" => ("GenuineIntel-6-1A", intel(3), 4, 3),
         "haswell" => ("GenuineIntel-6-3C", intel(3), 4, 3),
+        "broadwell" => ("GenuineIntel-6-4F", intel(3), 4, 3),
+        "knightslanding" => ("GenuineIntel-6-57", intel(3), 2, 3),
         "skylake" => ("GenuineIntel-6-5E", intel(4), 4, 3),
         "silvermont" => ("GenuineIntel-6-37", intel(3), 2, 3),
         "sapphirerapids" => ("GenuineIntel-6-8F", intel(5), 8, 4),
@@ -62,7 +65,7 @@ fn cpu(name: &str) -> X86Pmu {
     let mut pmu = Pmu::new(name.to_owned().into(), family, CounterSet::first(general, fixed));
     pmu.identity = Some(identity.parse().unwrap());
     match name {
-        "skylake" => pmu.counters_without_smt = Some(CounterSet::first(8, 3)),
+        "broadwell" | "skylake" => pmu.counters_without_smt = Some(CounterSet::first(8, 3)),
         "gracemont" => pmu.core_type = Some(CoreType { kind: CoreType::ATOM, native_model: 1 }),
         "skymont" => {
             pmu.core_type = Some(CoreType { kind: CoreType::ATOM, native_model: 3 });

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pmukit_core::{CpuIdentity, CpuSet};
+use pmukit_core::{CpuIdentity, CpuSet, Family};
 use pmukit_perf::{Sysfs, run_on};
 use pmukit_plan::detect::Probe;
 use pmukit_x86::cpuid;
@@ -16,6 +16,12 @@ pub(super) fn probes(sysfs: &Sysfs) -> Vec<Probe> {
         return match only.kernel {
             None if only.pmu.is_some() && only.core_type.is_some() => {
                 each_cpu(sysfs).unwrap_or(vec![only])
+            }
+            // CPUID cannot say that an AMD guest has no counters, and the kernel has found none.
+            None if cfg!(target_os = "linux")
+                && only.pmu.as_ref().is_some_and(|pmu| pmu.family == Family::Amd) =>
+            {
+                vec![Probe { pmu: None, ..only }]
             }
             _ => vec![only],
         };
