@@ -11,7 +11,7 @@ use pmukit_msr::{Device, Msr};
 use pmukit_sim::{Model, Signal};
 
 use crate::events::{coded, free_running, grouped, only_events};
-use crate::{SimulatedMsr, exact, readings, refusals, scope, started, tallies};
+use crate::{Handling, SimulatedMsr, exact, readings, refusals, scope, started, tallies};
 
 type Leaves = fn(cpu: u32, leaf: u32, subleaf: u32) -> Option<[u32; 4]>;
 
@@ -65,7 +65,7 @@ fn intel(signature: u32, general: u32, cpu: u32, leaf: u32, subleaf: u32) -> Opt
 }
 
 fn haswell() -> (SimulatedMsr, Msr) {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 2);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 2).unwrap();
     let msr = disguised(&simulated, |cpu, leaf, subleaf| intel(0x3_06c3, 4, cpu, leaf, subleaf));
     (simulated, msr)
 }
@@ -86,7 +86,7 @@ fn events(codes: &[u16]) -> Vec<ResolvedEvent> {
 #[test]
 fn a_zen_guest_without_the_extension_counts_on_four_counters_at_the_old_addresses() {
     // The K8 has no other registers.
-    let simulated = SimulatedMsr::new(Model::K8, 1);
+    let simulated = SimulatedMsr::new(Model::K8, 1).unwrap();
     let msr = disguised(&simulated, |_, leaf, _| (leaf == 1).then_some([0x83_0f10, 0, 1 << 31, 0]));
     let pairs = [0xc0, 0xc2, 0xc3, 0x76].map(|code| coded(code, 0));
     let mut session = started(&msr, &only_events(&pairs), "0");
@@ -103,7 +103,7 @@ fn a_zen_guest_without_the_extension_counts_on_four_counters_at_the_old_addresse
 #[test]
 fn an_alder_lake_that_names_no_core_type_is_all_golden_cove() {
     // Both types are offered, and CPU 0 is a big core.
-    let simulated = SimulatedMsr::new(Model::AlderLake, 2);
+    let simulated = SimulatedMsr::new(Model::AlderLake, 2).unwrap();
     let msr = disguised(&simulated, |_, leaf, _| matches!(leaf, 7 | 0x1a).then_some([0; 4]));
     let (event, signal) = coded(0xc4, 0x11);
     let mut session = started(&msr, &[event], "0");
@@ -119,7 +119,7 @@ fn cascade_lake_ap_is_metered_on_each_die() {
         level.or_else(|| intel(signature, 8, cpu, leaf, subleaf))
     }
     let metered = |leaves| {
-        let simulated = SimulatedMsr::new(Model::SapphireRapids, 4);
+        let simulated = SimulatedMsr::new(Model::SapphireRapids, 4).unwrap();
         let events = [free_running(FreeRunning::Energy(EnergyDomain::Package))];
         let session = started(&disguised(&simulated, leaves), &events, "0-3");
         session.parts().iter().map(|part| part.cpu.unwrap().0).collect::<Vec<_>>()
@@ -130,7 +130,7 @@ fn cascade_lake_ap_is_metered_on_each_die() {
 
 #[test]
 fn skylake_leaves_counter_3_to_transactions() {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1).unwrap();
     let msr = disguised(&simulated, |cpu, leaf, subleaf| match leaf {
         7 => Some([0, 0, 0, 1 << 13]),
         _ => intel(0x5_06e3, 4, cpu, leaf, subleaf),
@@ -146,7 +146,7 @@ fn skylake_leaves_counter_3_to_transactions() {
 
 #[test]
 fn broadwell_counts_user_mode_on_its_lower_counters_alone() {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1).unwrap();
     let msr = disguised(&simulated, |cpu, leaf, subleaf| intel(0x4_06f1, 8, cpu, leaf, subleaf));
     let mut events = events(&[0x40, 0x41, 0x42, 0x43, 0x44, 0x45, 0x46, 0x47]);
     events[4..].iter_mut().for_each(|event| event.set_privilege(Privilege::USER));
@@ -158,7 +158,7 @@ fn broadwell_counts_user_mode_on_its_lower_counters_alone() {
 
 #[test]
 fn nehalems_reset_is_not_counted_and_spares_the_watchdog() {
-    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1);
+    let simulated = SimulatedMsr::new(Model::SapphireRapids, 1).unwrap();
     let msr = disguised(&simulated, |cpu, leaf, subleaf| intel(0x1_06a5, 4, cpu, leaf, subleaf));
     simulated.machine().start_watchdog().unwrap();
     let before = simulated.machine().controls();
