@@ -49,7 +49,7 @@ fn examples(page: &str) -> String {
     let fenced = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     let rust = fenced.filter(|(language, _)| language.starts_with("rust"));
     rust.map(|(language, code)| {
-        let counts = code.contains("Counters::") || code.contains("regions::");
+        let counts = ["Counters::", "regions::", "Experiment::"].iter().any(|it| code.contains(it));
         let guard = if counts { SKIP_WITHOUT_COUNTERS } else { "" };
         format!("```{language}\nfn main() -> Result<(), Box<dyn std::error::Error>> {{\n{guard}\n{code}Ok(())\n}}\n```\n")
     })

@@ -2,7 +2,6 @@
 
 mod args;
 mod commands;
-mod descriptors;
 mod files;
 mod metric_args;
 mod output;

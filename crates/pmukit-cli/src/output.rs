@@ -1,5 +1,6 @@
 //! Text and JSON as every command writes them.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
@@ -43,6 +44,31 @@ pub(crate) fn write_json(out: &mut dyn Write, body: &impl Serialize) -> io::Resu
 /// Tells the user something on standard error, and goes on.
 pub(crate) fn warn(message: impl Display) {
     let _ = writeln!(anstream::stderr(), "{CAUTION}warning{CAUTION:#}: {message}");
+}
+
+/// Text from a user or a file must not move the cursor, or start a line of its own.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Each reason once, after the names that it applies to.
+pub(crate) fn by_reason<'a>(reasons: impl Iterator<Item = (String, &'a str)>) -> Vec<String> {
+    let mut grouped: HashMap<String, (usize, Vec<&str>)> = HashMap::new();
+    for (position, (reason, name)) in reasons.enumerate() {
+        grouped.entry(reason).or_insert((position, Vec::new())).1.push(name);
+    }
+    let mut grouped: Vec<_> = grouped.into_iter().collect();
+    grouped.sort_by_key(|(_, (first, _))| *first);
+    grouped
+        .into_iter()
+        .map(|(reason, (_, names))| format!("{}: {reason}", names.join(", ")))
+        .collect()
+}
+
+/// A ratio with at least three digits, so that a small one does not show as 0.
+pub(crate) fn rounded(value: f64) -> String {
+    let decimals = if value == 0.0 { 2.0 } else { (2.0 - value.abs().log10().floor()).max(2.0) };
+    format!("{value:.*}", decimals as usize)
 }
 
 /// A register value or address, which JSON holds as a string such as `"0x4300c0"`.

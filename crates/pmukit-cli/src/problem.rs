@@ -27,6 +27,10 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
+    pub(crate) fn of_command(status: u8) -> Self {
+        if status == 0 { Self::Success } else { Self::Status(status) }
+    }
+
     pub(crate) fn code(self) -> u8 {
         match self {
             Exit::Success => 0,
@@ -39,20 +43,6 @@ impl Exit {
             Exit::CommandNotRunnable => 126,
             Exit::CommandNotFound => 127,
             Exit::Status(status) => status,
-        }
-    }
-}
-
-impl From<std::process::ExitStatus> for Exit {
-    fn from(status: std::process::ExitStatus) -> Self {
-        #[cfg(unix)]
-        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-            return Self::Status(128 + signal as u8);
-        }
-        match status.code() {
-            Some(0) => Self::Success,
-            Some(code) => Self::Status(code as u8),
-            None => Self::OwnFailure,
         }
     }
 }

@@ -62,6 +62,8 @@ bitflags::bitflags! {
         const USER_READ = 1 << 6;
         /// It counts the kernel's software events.
         const SOFTWARE_EVENTS = 1 << 7;
+        /// It schedules groups of events as wholes, so the caller packs events into groups.
+        const GROUPS = 1 << 8;
     }
 }
 
@@ -81,6 +83,11 @@ pub trait Backend: fmt::Debug {
 
     /// What works on this machine, and why the rest does not. It changes nothing.
     fn examine(&self) -> Vec<Finding>;
+
+    /// What else is known to hold a counter, and how to free it. It helps to explain estimates.
+    fn rival(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// How a back end took one event.

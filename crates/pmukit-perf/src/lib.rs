@@ -54,6 +54,8 @@ pub use affinity::{PinnedThread, allowed_cpus, run_on};
 pub use launch::HeldCommand;
 pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};
 #[doc(hidden)]
+pub use sys::is_signal_ignored;
+#[doc(hidden)]
 pub use sys::known_loop::KNOWN_LOOP;
 pub use sysfs::Sysfs;
 
@@ -126,6 +128,12 @@ impl Backend for PerfEvent {
     #[cfg(not(perf_event))]
     fn open(&self, _: &[ResolvedEvent], _: &Scope) -> Result<Box<dyn Session>, Failure> {
         Err(unsupported())
+    }
+
+    #[cfg(perf_event)]
+    fn rival(&self) -> Option<&'static str> {
+        host::watchdog_is_on()
+            .then_some("the NMI watchdog holds a counter; `sysctl kernel.nmi_watchdog=0` frees it")
     }
 
     fn examine(&self) -> Vec<Finding> {

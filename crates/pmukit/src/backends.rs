@@ -8,24 +8,61 @@ use pmukit_core::{Backend, Cause, CounterSet, CpuSet, Failure, Family, Pmu};
 
 use crate::{Core, Target};
 
-/// The back ends that are built in. It parses from and prints as `perf`, `msr`, `perfctr` or `hwpmc`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum BackendKind {
+/// Makes [`BackendKind`] from a line for each back end: its variant, name and constructor.
+macro_rules! backends {
+    ($($(#[$doc:meta])* $variant:ident $name:literal => $make:expr,)*) => {
+        /// The back ends that are built in. It parses from and prints as a name, such as `perf`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum BackendKind {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl BackendKind {
+            /// Every back end, whether or not it works here.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// The back end for `target`'s cores. It touches nothing until it opens events.
+            pub fn for_target(self, target: &Target) -> Box<dyn Backend> {
+                match self {
+                    $(Self::$variant => boxed(target.cores(), $make),)*
+                }
+            }
+        }
+    };
+}
+
+backends! {
     /// Linux's perf_event.
-    Perf,
+    Perf "perf" => |_| pmukit_perf::PerfEvent::default(),
     /// Raw x86 registers. It is used only when it is named.
-    Msr,
+    Msr "msr" => |cores| pmukit_msr::Msr::new(cores.iter().map(|it| it.pmu.clone()).collect()),
     /// The perfctr driver of patched Linux 2.6 kernels.
-    Perfctr,
+    Perfctr "perfctr" => perfctr,
     /// FreeBSD's hwpmc.
-    Hwpmc,
+    Hwpmc "hwpmc" => |cores| pmukit_hwpmc::Hwpmc::new(cores.iter().map(|it| &it.pmu)),
+}
+
+fn boxed<B: Backend + 'static>(cores: &[Core], make: fn(&[Core]) -> B) -> Box<dyn Backend> {
+    Box::new(make(cores))
+}
+
+/// The driver is older than hybrid processors, so the first core is the only one.
+fn perfctr(cores: &[Core]) -> impl Backend + use<> {
+    let unknown = Pmu::new("unknown".into(), Family::Other, CounterSet::EMPTY);
+    let unknown = Core::new(unknown, Default::default());
+    let core = cores.first().unwrap_or(&unknown);
+    pmukit_perfctr::Perfctr::new(&core.pmu, &core.table)
 }
 
 impl BackendKind {
-    /// Every back end, whether or not it works here.
-    pub const ALL: &[Self] = &[Self::Perf, Self::Msr, Self::Perfctr, Self::Hwpmc];
-
     /// The one that `PMUKIT_BACKEND` names, or else the system's own.
     pub fn detect() -> Result<Self, Failure> {
         if let Some(name) = std::env::var_os("PMUKIT_BACKEND").filter(|name| !name.is_empty()) {
@@ -42,35 +79,6 @@ impl BackendKind {
             Self::Perf
         })
     }
-
-    /// Its name.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Perf => "perf",
-            Self::Msr => "msr",
-            Self::Perfctr => "perfctr",
-            Self::Hwpmc => "hwpmc",
-        }
-    }
-
-    /// The back end for `target`'s cores. It touches nothing until it opens events.
-    pub fn for_target(self, target: &Target) -> Box<dyn Backend> {
-        let pmus = target.cores().iter().map(|core| &core.pmu);
-        match self {
-            Self::Msr => Box::new(pmukit_msr::Msr::new(pmus.cloned().collect())),
-            Self::Hwpmc => Box::new(pmukit_hwpmc::Hwpmc::new(pmus)),
-            Self::Perf => Box::new(pmukit_perf::PerfEvent::default()),
-            Self::Perfctr => {
-                // The driver is older than hybrid processors, so the first core is the only one.
-                let unknown = Core::new(
-                    Pmu::new("unknown".into(), Family::Other, CounterSet::EMPTY),
-                    Default::default(),
-                );
-                let core = target.cores().first().unwrap_or(&unknown);
-                Box::new(pmukit_perfctr::Perfctr::new(&core.pmu, &core.table))
-            }
-        }
-    }
 }
 
 impl fmt::Display for BackendKind {
@@ -85,8 +93,9 @@ impl FromStr for BackendKind {
     fn from_str(name: &str) -> Result<Self, Failure> {
         let found = Self::ALL.iter().find(|kind| kind.as_str().eq_ignore_ascii_case(name.trim()));
         found.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|kind| kind.as_str()).collect();
             Failure::new(Cause::Invalid, format!("no back end is called `{name}`"))
-                .with_remedy("choose perf, msr, perfctr or hwpmc")
+                .with_remedy(format!("choose one of {}", names.join(", ")))
         })
     }
 }

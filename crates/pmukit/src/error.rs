@@ -22,6 +22,12 @@ pub enum Error {
     /// The command could not be run.
     #[error("cannot run the command: {0}")]
     Spawn(std::io::Error),
+    /// An experiment was cancelled before it had anything to give.
+    #[error("interrupted before one whole run had ended")]
+    Cancelled {
+        /// The command's first status other than 0, if it had one.
+        exit_status: u8,
+    },
 }
 
 impl From<EventError> for Error {

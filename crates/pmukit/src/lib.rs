@@ -15,6 +15,7 @@
 //! | To | Use |
 //! |---|---|
 //! | count a thread, process, command or CPUs | [`Counters`], [`Readings`] |
+//! | count a command in repeats, passes or intervals | [`experiment`] |
 //! | time named parts of a program | [`regions`] |
 //! | tell a change from noise | [`compare`] |
 //! | get rates and ratios, or PAPI's presets | [`metrics`] |
@@ -24,8 +25,9 @@
 //! | read clocks and describe the machine | [`system`] |
 //! | check this machine's counters | [`verify`] |
 //!
-//! The features `files` (description files, with a JSON parser) and `profile` (recording profiles,
-//! with an ELF parser) are off by default. `all-tables` is on; without it, name the families of CPU
+//! The features `files` (description files, with a JSON parser), `profile` (recording profiles,
+//! with an ELF parser) and `serde` (results as JSON) are off by default.
+//! `all-tables` is on; without it, name the families of CPU
 //! that you want: `intel`, `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy`
 //! and `other`.
 //!
@@ -36,6 +38,7 @@ mod backends;
 pub mod compare;
 mod counters;
 mod error;
+pub mod experiment;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod metrics;

@@ -6,6 +6,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use pmukit::experiment::Headroom;
 use pmukit::sampling::{HeldCommand, Rate, RecordOptions, Recording};
 use pmukit::{Error, Failure, Scope};
 use pmukit_profile::Profile;
@@ -13,7 +14,6 @@ use serde::Serialize;
 
 use super::report::{DEFAULT_FILE, Totals, caveats, summary};
 use crate::args::{EventArgs, HostArgs, ScopeArgs};
-use crate::descriptors::Headroom;
 use crate::files::{Earlier, Files, Mode, Readers};
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};

@@ -38,7 +38,7 @@ fn each_outcome_has_its_own_status() {
     for (a, b, status) in [
         (measured("a", &[999, 1000, 1001]), measured("b", &[50]), 0),
         (measured("A", &[500, 501]), measured("b", &[0]), 0),
-        (measured("a", &[900, 1050, 1200]), measured("b", &[50]), 0),
+        (measured("a", &[900, 1050, 1200]), measured("b", &[50]), 4),
         (measured("a", &[1019, 1020, 1021]), measured("b", &[50]), 1),
         (measured("a", &[1000]), measured("b", &[51]), 1),
         (measured("a", &[1000]), event("b", "estimated", &[99]), 4),
@@ -52,6 +52,7 @@ fn each_outcome_has_its_own_status() {
     }
     let noisy = result(&[measured("a", &[900, 1050, 1200]), measured("b", &[50])]);
     compare(&base, &noisy, "--fail-above 1% --strict").code(4);
+    compare(&base, &noisy, "--fail-above 1% --allow-undecided").code(0);
     compare(&base, &base, "--fail-above 1% --strict").code(0);
     let one_wild = result(&[measured("a", &[1020, 1020, 1020, 1020, 1500]), measured("b", &[50])]);
     compare(&base, &one_wild, "--fail-above 1%")
@@ -98,9 +99,73 @@ fn a_stored_result_opens_and_only_its_like_is_comparable() {
 fn a_file_may_be_saved_again_but_must_hold_one_result() {
     compare(&STORED, &format!("\u{feff}{}", STORED.replace('\n', "\r\n")), "-e task-clock")
         .success();
-    for text in [String::new(), STORED.repeat(2), format!("hello\n{STORED}"), "[".repeat(100_000)] {
-        compare(&STORED, &text, "").code(2).stderr_eq("error: new.json: [..] at line [..]\n...");
+    for (text, says) in [
+        (String::new(), "it is empty"),
+        (STORED.repeat(2), "it holds more than one result[..]"),
+        (format!("{STORED}hello"), "something follows the result: [..] at line [..]"),
+        (format!("hello\n{STORED}"), "it is not a JSON object: [..] at line 1 [..]"),
+        ("[".repeat(100_000), "it is not a JSON object: [..]"),
+        (STORED.chars().flat_map(|letter| [letter, '\0']).collect(), "it is in UTF-16[..]"),
+    ] {
+        compare(&STORED, &text, "").code(2).stderr_eq(format!("error: new.json: {says}\n..."));
     }
+    let profile = pmukit::compare::Stored::read(&b"\x1f\x8b\x08\0"[..]);
+    assert!(profile.unwrap_err().to_string().contains("profile"));
+}
+
+#[test]
+fn every_shape_of_the_first_release_opens_whole() {
+    for (text, verdict) in [
+        (include_str!("../fixtures/stat-0.1.0-intervals.json"), "ok"),
+        (include_str!("../fixtures/stat-0.1.0-cpus.json"), "ok"),
+        (include_str!("../fixtures/stat-0.1.0-metrics.json"), "ok"),
+        (include_str!("../fixtures/stat-0.1.0-failed.json"), "not-comparable"),
+    ] {
+        let stored: Value = serde_json::from_str(text).unwrap();
+        let found = compare(&text, &text, "--json");
+        let found: Value = serde_json::from_slice(&found.get_output().stdout).unwrap();
+        assert_eq!(found["verdict"], verdict);
+        assert_eq!(found["elapsed"]["base"]["value"].as_f64(), stored["elapsed_ns"].as_f64());
+        for list in ["events", "metrics"] {
+            for (position, entry) in stored[list].as_array().unwrap().iter().enumerate() {
+                let read = found[list][position]["base"]["value"].as_f64().unwrap();
+                assert!((read / entry["value"].as_f64().unwrap() - 1.0).abs() < 1e-9, "{entry}");
+            }
+        }
+    }
+}
+
+#[test]
+fn time_and_metrics_have_rows_and_are_gated_by_name() {
+    let timed = |elapsed_ns: u64, ipc: f64, formula: &str| {
+        let mut timed = result(&[event("a", "measured", &[7, 7])]);
+        timed["elapsed_ns"] = elapsed_ns.into();
+        timed["metrics"] =
+            json!([{"name": "ipc", "status": "measured", "value": ipc, "formula": formula}]);
+        timed
+    };
+    let (base, new) = (timed(10_000_000, 2.0, "i / c"), timed(100_000_000, 1.5, "i / c"));
+    compare(&base, &new, "--fail-above 1%").code(0).stdout_eq(str![[r#"
+event          base          new    change  95% margin  verdict
+a                 7            7    +0.00%      ±0.00%  ok
+ipc            2.00         1.50   -25.00%     unknown  lower, not gated
+elapsed  10.00 msec  100.00 msec  +900.00%     unknown  higher, not gated
+
+No event rose by more than 1%.
+note: the elapsed time is beyond the limit, [..]
+...
+"#]]);
+    for (flags, status) in [
+        ("--fail-above 1% -e elapsed", 1),
+        ("--fail-below 1% -e elapsed", 0),
+        ("--fail-above 1% -e IPC", 0),
+        ("--fail-below 24% -e ipc", 1),
+        ("--fail-below 26% -e ipc", 0),
+    ] {
+        compare(&base, &new, flags).code(status);
+    }
+    compare(&base, &timed(1, 2.0, "c / i"), "-e ipc").code(5);
+    compare(&timed(1, -2.0, ""), &timed(1, -1.0, ""), "-e ipc --fail-above 49%").code(1);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod cpus;
 mod decode;
 mod doctor;
 mod encode;
+mod endings;
 mod info;
 mod list;
 mod manuals;

@@ -67,6 +67,8 @@ mod counted {
 ;;;;;2.00;two
 ;;;;;<not counted>;none
 ;;;;;<not supported>;lost
+# none: its formula divides by zero
+# lost: it needs no_such_event: [..]
 
 "#]]);
         let metrics = &object(stat("-M g -I 1000 --json").unwrap())["intervals"][0]["metrics"];

@@ -9,11 +9,13 @@ mod hold;
 #[cfg(perf_event)]
 pub(crate) mod instructions;
 pub(crate) mod known_loop;
+mod signals;
 
 #[cfg(perf_event)]
 pub(crate) use event::*;
 #[cfg(unix)]
 pub(crate) use hold::hold_before_exec;
+pub use signals::is_signal_ignored;
 
 // SAFETY: `add` does arithmetic that cannot panic, and changes one atomic.
 unsafe impl pmukit_core::sample::SignalSafe for crate::sampling::Histogram {

@@ -12,8 +12,20 @@
 //! assert_eq!(change.verdict(3.0), Verdict::Undecided);
 //! assert_eq!(change.verdict(5.0), Verdict::Within);
 //! ```
+//!
+//! With the feature `serde`, a `Comparison` judges two whole results, as `pmukit compare` does.
 
+#[cfg(feature = "serde")]
+mod judgement;
+#[cfg(feature = "serde")]
+mod stored;
 mod student;
+
+#[cfg(feature = "serde")]
+pub use self::{
+    judgement::{Comparison, ELAPSED, Finding, Gate, Kind, Row, Side},
+    stored::{ReadError, Stored},
+};
 
 /// The share of repeated experiments in which [`Change::margin`] covers the true change.
 pub const CONFIDENCE: f64 = 0.95;
@@ -32,9 +44,15 @@ pub struct Runs {
 impl Runs {
     /// `None` if there is no count, or one is outside the range of a 64-bit counter.
     pub fn new(counts: impl IntoIterator<Item = f64>) -> Option<Self> {
-        let mut runs = Self { count: 0, mean: 0.0, squares: 0.0, least: f64::MAX, greatest: 0.0 };
+        Self::of_either_sign(counts).filter(|runs| runs.least >= 0.0)
+    }
+
+    /// A metric may be negative.
+    fn of_either_sign(counts: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let mut runs =
+            Self { count: 0, mean: 0.0, squares: 0.0, least: f64::MAX, greatest: f64::MIN };
         for count in counts {
-            if !(0.0..=u64::MAX as f64).contains(&count) {
+            if !(0.0..=u64::MAX as f64).contains(&count.abs()) {
                 return None;
             }
             // Welford's update, which keeps a small spread among large counts.
@@ -72,12 +90,12 @@ pub struct Change {
     base: f64,
     difference: f64,
     margin: Option<f64>,
-    /// The least new run less the greatest of the base, if chance would rarely part them.
-    gap: Option<f64>,
+    /// How far all new runs lie above all of the base, and below, if chance would rarely part them.
+    gap: Option<(f64, f64)>,
 }
 
 /// Where a [`Change`] stands against a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     /// It is at or below the limit, whatever the noise.
     Within,
@@ -108,7 +126,8 @@ impl Change {
         // If nothing changed, all orders of the runs are equally likely, and one has the new on top.
         let chance: f64 =
             (1..=new.count).map(|run| run as f64 / (base_runs + run as f64)).product();
-        let gap = (chance <= (1.0 - CONFIDENCE) / 2.0).then_some(new.least - base.greatest);
+        let gap = (chance <= (1.0 - CONFIDENCE) / 2.0)
+            .then_some((new.least - base.greatest, base.least - new.greatest));
         Self { base: base.mean, difference: new.mean - base.mean, margin, gap }
     }
 
@@ -142,7 +161,8 @@ impl Change {
         let exceeds =
             |amount| self.as_percent(amount).map_or(amount > 0.0, |percent| percent > limit);
         let margin = self.margin.unwrap_or(0.0);
-        let is_above = exceeds(self.difference - margin) || self.gap.is_some_and(exceeds);
+        let is_above =
+            exceeds(self.difference - margin) || self.gap.is_some_and(|(above, _)| exceeds(above));
         match (is_above, exceeds(self.difference + margin)) {
             (true, _) => Verdict::Above,
             (false, true) => Verdict::Undecided,
@@ -150,8 +170,18 @@ impl Change {
         }
     }
 
+    /// The same change in the other direction, so that a [`verdict`](Self::verdict) is about a fall.
+    #[must_use]
+    pub fn mirrored(self) -> Self {
+        Self {
+            difference: -self.difference,
+            gap: self.gap.map(|(above, below)| (below, above)),
+            ..self
+        }
+    }
+
     fn as_percent(self, amount: f64) -> Option<f64> {
-        let percent = if amount == 0.0 { 0.0 } else { 100.0 * amount / self.base };
+        let percent = if amount == 0.0 { 0.0 } else { 100.0 * amount / self.base.abs() };
         percent.is_finite().then_some(percent)
     }
 }

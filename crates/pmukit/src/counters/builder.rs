@@ -1,6 +1,7 @@
 //! The choices that come before opening.
 
 use std::process::{Child, Command};
+use std::rc::Rc;
 
 use pmukit_core::{
     Admission, Backend, Capabilities, Cause, Children, CpuSet, Failure, Privilege, ProcessId,
@@ -26,7 +27,7 @@ use crate::{BackendKind, Error, Target};
 pub struct Builder {
     target: Option<Target>,
     kind: Option<BackendKind>,
-    backend: Option<Box<dyn Backend>>,
+    backend: Option<Rc<dyn Backend>>,
     scope: Option<Scope>,
     children: Option<Children>,
     syntax: Syntax,
@@ -70,8 +71,12 @@ impl Builder {
     }
 
     /// Uses a back end that the caller has set up, such as one on a simulated machine.
-    pub fn custom_backend(mut self, backend: impl Backend + 'static) -> Self {
-        self.backend = Some(Box::new(backend));
+    pub fn custom_backend(self, backend: impl Backend + 'static) -> Self {
+        self.shared_backend(Rc::new(backend))
+    }
+
+    pub(crate) fn shared_backend(mut self, backend: Rc<dyn Backend>) -> Self {
+        self.backend = Some(backend);
         self
     }
 
@@ -132,7 +137,8 @@ impl Builder {
             Failure::new(Cause::System, format!("cannot {action} the command: {error}"))
                 .with_errno(error.raw_os_error())
         };
-        if self.scope.is_none() && context.backend.name() == BackendKind::Perf.as_str() {
+        // A kernel that follows a command's family lets go of a member that gains privileges.
+        if self.scope.is_none() && context.backend.capabilities().contains(Capabilities::CHILDREN) {
             HeldCommand::check_countable(&command)?;
         }
         let held = HeldCommand::new(command).map_err(|error| own_failure("start", error))?;
@@ -155,18 +161,7 @@ impl Builder {
 
     fn context(&mut self) -> Result<Context, Failure> {
         let target = self.target.take().unwrap_or_else(Target::host);
-        let backend = match self.backend.take() {
-            Some(backend) => backend,
-            None if target.sysfs().is_none() => {
-                let message = format!(
-                    "{}'s event codes would mean other events on this machine",
-                    target.name()
-                );
-                return Err(Failure::new(Cause::Invalid, message)
-                    .with_remedy("start from Target::host or Target::host_assuming"));
-            }
-            None => self.kind.map_or_else(BackendKind::detect, Ok)?.for_target(&target),
-        };
+        let backend = choose_backend(self.backend.take(), self.kind, &target)?;
         Ok(Context { target, backend, syntax: self.syntax, privilege: self.privilege, _pin: None })
     }
 
@@ -186,6 +181,23 @@ impl Builder {
         }
         let origin = super::opening::origin(&set, &*session, Vec::new());
         Ok(Counters { session, origin, started: None, home: set.scope.clone(), set, context })
+    }
+}
+
+pub(crate) fn choose_backend(
+    custom: Option<Rc<dyn Backend>>,
+    kind: Option<BackendKind>,
+    target: &Target,
+) -> Result<Rc<dyn Backend>, Failure> {
+    match custom {
+        Some(backend) => Ok(backend),
+        None if target.sysfs().is_none() => {
+            let message =
+                format!("{}'s event codes would mean other events on this machine", target.name());
+            Err(Failure::new(Cause::Invalid, message)
+                .with_remedy("start from Target::host or Target::host_assuming"))
+        }
+        None => Ok(kind.map_or_else(BackendKind::detect, Ok)?.for_target(target).into()),
     }
 }
 

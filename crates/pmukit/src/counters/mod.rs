@@ -7,6 +7,7 @@ mod opening;
 
 use std::fmt;
 use std::hint::black_box;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,6 +18,7 @@ use pmukit_core::{
 };
 use pmukit_perf::PinnedThread;
 
+pub(crate) use self::builder::choose_backend;
 pub use self::builder::{Builder, Events};
 pub(crate) use self::grouping::next_group_id;
 use crate::readings::{Origin, Site};
@@ -65,7 +67,7 @@ struct EventSet {
 /// What outlasts every change to the set.
 struct Context {
     target: Target,
-    backend: Box<dyn Backend>,
+    backend: Rc<dyn Backend>,
     syntax: Syntax,
     /// For events that name none.
     privilege: Option<pmukit_core::Privilege>,

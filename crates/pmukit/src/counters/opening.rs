@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use pmukit_core::{
-    Admission, Cause, Failure, Part, Privilege, Reading, ResolvedEvent, Session, Tally,
+    Admission, Capabilities, Cause, Failure, Part, Privilege, Reading, ResolvedEvent, Session,
+    Tally,
 };
 
 use super::builder::Events;
 use super::{Context, EventSet, grouping};
+use crate::Error;
 use crate::readings::{Label, Origin, Site};
-use crate::{BackendKind, Error};
 
 impl Context {
     pub(super) fn resolve(&self, events: Events<'_>) -> Result<Vec<ResolvedEvent>, Error> {
@@ -38,7 +39,7 @@ impl Context {
             return Ok(Box::new(Closed::default()));
         }
         // The other back ends place events themselves, around the counters that they find busy.
-        let mut session = if self.backend.name() == BackendKind::Perf.as_str() {
+        let mut session = if self.backend.capabilities().contains(Capabilities::GROUPS) {
             self.backend.open(&grouping::in_planned_groups(&self.target, set), &set.scope)?
         } else {
             self.backend.open(&set.events, &set.scope)?

@@ -1,20 +1,19 @@
 //! `pmukit compare`: what changed between two results of `stat --json`.
 
-mod judgement;
 mod render;
-mod stored;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-use self::judgement::Comparison;
-use self::stored::Stored;
+use pmukit::compare::{Comparison, Finding, Gate, ReadError, Stored};
+
 use crate::output;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{Exit, Outcome, Problem};
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 1 for a regression, else 5 if the results are not comparable, \
-                        else 4 if an event was not measured; 2 for a bad file."
+                        else 4 if an event was not measured or the noise could hide a regression; 2 for a bad file."
 )]
 pub(crate) struct Args {
     /// The result to compare against
@@ -24,10 +23,16 @@ pub(crate) struct Args {
     /// Fail if a count rose by more than this, such as 1%, beyond its noise
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
-    /// Exit with 4 if the noise could hide a rise above the limit
-    #[arg(long, requires = "fail_above")]
+    /// Fail if one fell by more than this, for what should be high, such as -e ipc
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    fail_below: Option<f64>,
+    /// Pass even if the noise could hide a regression
+    #[arg(long, overrides_with = "strict")]
+    allow_undecided: bool,
+    /// Exit with 4 if the noise could hide a regression [default]
+    #[arg(long, overrides_with = "allow_undecided")]
     strict: bool,
-    /// Compare only the event with this name; may be repeated
+    /// Judge only this event or metric, or `elapsed`; may be repeated [default: every event]
     #[arg(short, long = "event", value_name = "NAME")]
     events: Vec<String>,
     /// Write a Markdown table
@@ -39,25 +44,43 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let (mut base, mut new) = (Stored::read(&args.base)?, Stored::read(&args.new)?);
-    let has = |name: &str| base.events.iter().chain(&new.events).any(|event| event.is_named(name));
-    if let Some(name) = args.events.iter().find(|name| !has(name)) {
-        let names: Vec<_> = base.events.iter().map(|event| &*event.name).collect();
-        return Err(Problem::bad_input(format_args!("neither result has an event `{name}`"))
-            .help(format_args!("the base has {}; give each its own -e", names.join(", "))));
+    let (base, new) = (read(&args.base)?, read(&args.new)?);
+    let mut gate = Gate::default();
+    (gate.fail_above, gate.fail_below, gate.only) = (args.fail_above, args.fail_below, args.events);
+    let comparison = Comparison::new(&base, &new, &gate);
+    if let Some(name) = gate.only.iter().find(|name| !comparison.has(name)) {
+        let all = Comparison::new(&base, &new, &Gate::default());
+        let names: Vec<_> = all.rows.iter().map(|row| &*row.name).collect();
+        return Err(Problem::bad_input(format_args!(
+            "neither result has an event or metric `{name}`"
+        ))
+        .help(format_args!(
+            "they have {}; give each its own -e",
+            output::one_line(&names.join(", "))
+        )));
     }
-    if !args.events.is_empty() {
-        for events in [&mut base.events, &mut new.events] {
-            events.retain(|event| args.events.iter().any(|name| event.is_named(name)));
-        }
-    }
-    let comparison = Comparison::new(&base, &new, args.fail_above);
     output::print(|out| match (args.json, args.markdown) {
-        (true, _) => render::json(out, &comparison),
-        (_, true) => render::markdown(out, &comparison),
-        _ => render::text(out, &comparison),
+        (true, _) => render::json(out, &comparison, &gate),
+        (_, true) => render::markdown(out, &comparison, &gate),
+        _ => render::text(out, &comparison, &gate),
     })?;
-    Ok(comparison.worst().exit(args.strict))
+    Ok(match comparison.worst() {
+        Finding::Ok => Exit::Success,
+        Finding::Undecided if args.allow_undecided => Exit::Success,
+        Finding::Regression => Exit::Regression,
+        Finding::NotComparable => Exit::NotComparable,
+        _ => Exit::Unable,
+    })
+}
+
+fn read(path: &Path) -> Result<Stored, Problem> {
+    File::open(path).map_err(ReadError::from).and_then(Stored::read).map_err(|error| {
+        let problem = Problem::bad_input(format_args!("{}: {error}", path.display()));
+        match error {
+            ReadError::Io(_) => problem,
+            _ => problem.help("a file must hold one result and nothing else: write it with `pmukit stat --json -o FILE`"),
+        }
+    })
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {

@@ -1,24 +1,22 @@
 //! A comparison as text, Markdown or JSON.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
-use pmukit::compare::{CONFIDENCE, Change, Runs};
+use pmukit::compare::{CONFIDENCE, Change, Comparison, Finding, Gate, Kind, Row, Runs, Side};
 use serde_json::json;
 
-use super::judgement::{Comparison, Finding, Row};
-use super::stored::Event;
 use crate::output::Align::{Left, Right};
-use crate::output::{self, BAD, CAUTION, Columns, GOOD, with_commas};
+use crate::output::{self, BAD, CAUTION, Columns, FAINT, GOOD, one_line, with_commas};
 
 const HEADING: [&str; 6] = ["event", "base", "new", "change", "95% margin", "verdict"];
 
-pub(super) fn text(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {
+pub(super) fn text(out: &mut dyn Write, comparison: &Comparison, gate: &Gate) -> io::Result<()> {
     let mut table = Columns::new([Left, Right, Right, Right, Right, Left]);
     table.heading(HEADING);
     for row in &comparison.rows {
-        let mut cells = cells(row, comparison.limit).map(|cell| one_line(&cell));
+        let mut cells = cells(row, gate).map(|cell| one_line(&cell));
         let style = match row.finding {
+            Finding::NotGated => FAINT,
             Finding::Ok => GOOD,
             Finding::Regression => BAD,
             _ => CAUTION,
@@ -27,55 +25,63 @@ pub(super) fn text(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Resu
         table.row(cells);
     }
     table.write(out)?;
-    writeln!(out, "\n{}", summary(comparison))?;
+    writeln!(out, "\n{}", summary(comparison, gate))?;
     let remarks = remarks(comparison);
     remarks
         .iter()
         .try_for_each(|remark| writeln!(out, "{CAUTION}note{CAUTION:#}: {}", one_line(remark)))
 }
 
-pub(super) fn markdown(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {
+pub(super) fn markdown(
+    out: &mut dyn Write,
+    comparison: &Comparison,
+    gate: &Gate,
+) -> io::Result<()> {
     writeln!(out, "| {} |\n|---|--:|--:|--:|--:|---|", HEADING.join(" | "))?;
     for row in &comparison.rows {
-        let mut cells = cells(row, comparison.limit).map(|cell| escaped(&cell));
+        let mut cells = cells(row, gate).map(|cell| escaped(&cell));
         if row.finding == Finding::Regression {
             cells[5] = format!("**{}**", cells[5]);
         }
         writeln!(out, "| {} |", cells.join(" | "))?;
     }
-    writeln!(out, "\n{}", summary(comparison))?;
+    writeln!(out, "\n{}", summary(comparison, gate))?;
     remarks(comparison).iter().try_for_each(|remark| writeln!(out, "\nNote: {}", escaped(remark)))
 }
 
-pub(super) fn json(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {
-    let side = |event: Option<&Event>| {
-        let (event, runs) = event.map(|event| (event, event.runs()))?;
+pub(super) fn json(out: &mut dyn Write, comparison: &Comparison, gate: &Gate) -> io::Result<()> {
+    let side = |side: &Option<Side>| {
+        let Side { status, runs, .. } = side.as_ref()?;
         Some(
-            json!({"status": event.status, "value": runs.map(Runs::mean), "runs": runs.map(Runs::count)}),
+            json!({"status": status, "value": runs.map(Runs::mean), "runs": runs.map(Runs::count)}),
         )
     };
-    let event = |row: &Row<'_>| {
+    let object = |row: &Row| {
         json!({
             "name": row.name,
             "verdict": row.finding.as_str(),
-            "base": side(row.base),
-            "new": side(row.new),
+            "base": side(&row.base),
+            "new": side(&row.new),
             "change_percent": row.change.and_then(Change::percent),
             "margin_percent": row.change.and_then(Change::margin_percent),
             "reason": row.reason,
         })
     };
+    let rows = |kind| comparison.rows.iter().filter(move |row| row.kind == kind).map(object);
     let object = json!({
         "verdict": comparison.worst().as_str(),
-        "fail_above_percent": comparison.limit,
+        "fail_above_percent": gate.fail_above,
+        "fail_below_percent": gate.fail_below,
         "confidence": CONFIDENCE,
-        "events": comparison.rows.iter().map(event).collect::<Vec<_>>(),
+        "events": rows(Kind::Event).collect::<Vec<_>>(),
+        "metrics": rows(Kind::Metric).collect::<Vec<_>>(),
+        "elapsed": rows(Kind::Elapsed).next(),
         "notes": comparison.notes,
     });
     output::write_json(out, &object)
 }
 
-fn cells(row: &Row<'_>, limit: Option<f64>) -> [String; 6] {
+fn cells(row: &Row, gate: &Gate) -> [String; 6] {
     let change = row.change.map(|change| match change.percent() {
         Some(percent) => format!("{percent:+.2}%"),
         None => "from zero".to_owned(),
@@ -85,14 +91,23 @@ fn cells(row: &Row<'_>, limit: Option<f64>) -> [String; 6] {
         (_, Some(count)) => format!("±{count:.2}"),
         (_, None) => "unknown".to_owned(),
     });
-    let verdict = match row.change {
-        Some(change) if row.finding == Finding::Ok && limit.is_none() => {
+    let has_limit = gate.fail_above.or(gate.fail_below).is_some();
+    let verdict = match (row.finding, row.change.filter(|_| row.reason.is_none())) {
+        (Finding::Ok | Finding::NotGated, Some(change)) if !has_limit => {
             direction(change).to_owned()
         }
+        (Finding::NotGated, Some(change)) => format!("{}, not gated", direction(change)),
         _ => row.finding.as_str().replace('-', " "),
     };
     let (change, margin) = (change.unwrap_or_default(), margin.unwrap_or_default());
-    [row.name.to_owned(), value(row.base), value(row.new), change, margin, verdict]
+    [
+        row.name.clone(),
+        value(&row.base, row.kind),
+        value(&row.new, row.kind),
+        change,
+        margin,
+        verdict,
+    ]
 }
 
 fn direction(change: Change) -> &'static str {
@@ -104,48 +119,46 @@ fn direction(change: Change) -> &'static str {
     }
 }
 
-fn value(event: Option<&Event>) -> String {
-    let Some(event) = event else { return "absent".to_owned() };
-    let Some(mean) = event.runs().map(Runs::mean) else { return event.status.clone() };
-    let about = if event.status == "measured" { "" } else { "about " };
-    match (event.scale, &event.unit) {
-        (Some(scale), Some(unit)) => format!("{about}{:.2} {unit}", mean * scale),
-        _ if mean < 100.0 && mean.fract() > 0.0 => format!("{about}{mean:.2}"),
-        _ => format!("{about}{}", with_commas(mean.round() as u64)),
+fn value(side: &Option<Side>, kind: Kind) -> String {
+    let Some(side) = side else { return "absent".to_owned() };
+    let Some(mean) = side.runs.map(Runs::mean) else { return side.status.clone() };
+    let about = if side.status == "measured" { "" } else { "about " };
+    let unit = side.unit.as_deref().unwrap_or_default();
+    match side.scale {
+        _ if kind == Kind::Metric => {
+            format!("{about}{} {unit}", output::rounded(mean)).trim_end().into()
+        }
+        Some(scale) => format!("{about}{:.2} {unit}", mean * scale),
+        None if mean < 100.0 && mean.fract() > 0.0 => format!("{about}{mean:.2}"),
+        None => format!("{about}{}", with_commas(mean.round() as u64)),
     }
 }
 
-fn summary(comparison: &Comparison<'_>) -> String {
+fn summary(comparison: &Comparison, gate: &Gate) -> String {
     let worst = comparison.worst();
-    let count = comparison.rows.iter().filter(|row| row.finding == worst).count();
-    let share = format!("{count} of {} events", comparison.rows.len());
-    match (worst, comparison.limit) {
-        (Finding::NotMeasured, _) => format!("Could not measure: {share}."),
-        (Finding::NotComparable, _) => format!("Not comparable: {share}."),
-        (_, None) => "No limit was set: --fail-above sets one.".to_owned(),
-        (Finding::Regression, Some(limit)) => {
-            format!("Regression: {share} rose by more than {limit}%.")
-        }
-        (Finding::Undecided, Some(limit)) => {
-            format!("No rise above {limit}% is shown, but {share} could hide one.")
-        }
-        (Finding::Ok, Some(limit)) => format!("No event rose by more than {limit}%."),
+    let judged = comparison.rows.iter().filter(|row| row.finding != Finding::NotGated);
+    let noun = if judged.clone().all(|row| row.kind == Kind::Event) { "event" } else { "row" };
+    let count = judged.clone().filter(|row| row.finding == worst).count();
+    let share = format!("{count} of {} {noun}s", judged.count());
+    let limits = [("rose", gate.fail_above), ("fell", gate.fail_below)];
+    let limits = limits
+        .iter()
+        .filter_map(|(verb, limit)| Some(format!("{verb} by more than {}%", (*limit)?)));
+    let beyond = limits.collect::<Vec<_>>().join(" or ");
+    match worst {
+        Finding::NotMeasured => format!("Could not measure: {share}."),
+        Finding::NotComparable => format!("Not comparable: {share}."),
+        _ if beyond.is_empty() => "No limit was set: --fail-above sets one.".to_owned(),
+        Finding::Regression => format!("Regression: {share} {beyond}."),
+        Finding::Undecided => format!("Undecided: the noise hides whether {share} {beyond}."),
+        _ => format!("No {noun} {beyond}."),
     }
 }
 
-/// Each reason once, with the events that it applies to, and then the notes.
-fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
-    let mut names: HashMap<&str, Vec<&str>> = HashMap::new();
-    let reasons = comparison.rows.iter().filter_map(|row| Some((row.reason.as_deref()?, row.name)));
-    reasons.clone().for_each(|(reason, name)| names.entry(reason).or_default().push(name));
-    let reasons = reasons
-        .filter_map(|(reason, _)| Some(format!("{}: {reason}", names.remove(reason)?.join(", "))));
-    reasons.chain(comparison.notes.iter().cloned()).collect()
-}
-
-/// Text from a file must not move the cursor, or start a line of its own.
-fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// Each reason once, with the rows that it applies to, and then the notes.
+fn remarks(comparison: &Comparison) -> Vec<String> {
+    let reasons = comparison.rows.iter().filter_map(|row| Some((row.reason.clone()?, &*row.name)));
+    [output::by_reason(reasons), comparison.notes.clone()].concat()
 }
 
 /// `text` with nothing left that Markdown or HTML would act on within a line.

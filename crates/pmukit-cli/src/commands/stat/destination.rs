@@ -1,70 +1,58 @@
 //! Where the results go: standard error, since the command keeps standard output, or a file.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
-use anstream::ColorChoice;
-use anstream::adapter::strip_bytes;
+use pmukit::experiment::{Interval, Results};
 
+use super::Format;
 use crate::files::{Earlier, OutputFile};
 use crate::output;
 use crate::problem::Problem;
 
 pub(super) struct Destination {
+    format: Box<dyn Format>,
     /// `None` for standard error.
     file: Option<OutputFile>,
     has_records: bool,
 }
 
 impl Destination {
-    pub(super) fn new(file: Option<OutputFile>) -> Self {
-        Self { file, has_records: false }
+    pub(super) fn new(format: Box<dyn Format>, file: Option<OutputFile>) -> Self {
+        Self { format, file, has_records: false }
     }
 
     /// Renders in memory and writes once, so that the command's own output cannot split a line.
-    pub(super) fn add(
-        &mut self,
-        render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), Problem> {
+    pub(super) fn interval(&mut self, interval: &Interval) -> Result<(), Problem> {
         let mut text = Vec::new();
-        render(&mut text)?;
+        self.format.interval(&mut text, interval)?;
         self.has_records |= !text.is_empty();
         match &mut self.file {
             _ if text.is_empty() => Ok(()),
-            Some(file) => file.add(&strip_bytes(&text).into_vec()),
-            None => write_to_stderr(&text).map_err(|error| {
-                Problem::unable(format_args!("cannot write standard error: {error}"))
-            }),
+            Some(file) => file.add(&text),
+            None => Ok(io::stderr().write_all(&text)?),
         }
     }
 
-    pub(super) fn finish(
-        mut self,
-        earlier: Earlier,
-        render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), Problem> {
-        let kept = match self.file.take_if(|_| !self.has_records) {
-            Some(file) => {
+    pub(super) fn finish(self, results: &Results) -> Result<(), Problem> {
+        let earlier =
+            if results.shortfalls.is_empty() { Earlier::Discard } else { Earlier::Preserve };
+        let kept = match self.file {
+            Some(mut file) if self.has_records => {
                 let mut text = Vec::new();
-                render(&mut text)?;
-                file.save(earlier, |out| out.write_all(&strip_bytes(&text).into_vec()))?
+                self.format.finish(&mut text, results)?;
+                file.add(&text)?;
+                file.close(earlier)?
             }
+            Some(file) => file.save(earlier, |out| self.format.finish(out, results))?,
             None => {
-                self.add(render)?;
-                self.file.map_or(Ok(None), |file| file.close(earlier))?
+                let mut out = BufWriter::with_capacity(1 << 16, io::stderr());
+                self.format.finish(&mut out, results)?;
+                return Ok(out.flush()?);
             }
         };
         if let Some(kept) = kept {
             output::warn(format_args!("the earlier result is kept as {}", kept.display()));
         }
         Ok(())
-    }
-}
-
-/// Left to itself, a stream without colour would write each piece between two styles apart.
-fn write_to_stderr(styled: &[u8]) -> io::Result<()> {
-    let mut stderr = anstream::stderr();
-    match stderr.current_choice() {
-        ColorChoice::Never => io::stderr().write_all(&strip_bytes(styled).into_vec()),
-        _ => stderr.write_all(styled),
     }
 }

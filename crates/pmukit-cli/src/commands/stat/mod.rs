@@ -1,14 +1,11 @@
 //! `pmukit stat`: counts events while a command runs.
 
+mod cells;
 mod destination;
 mod dry_run;
 mod json;
-mod measuring;
-mod metrics;
-mod passes;
 mod plot;
 mod progress;
-mod results;
 mod separated;
 mod text;
 
@@ -16,23 +13,28 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use pmukit::resolve::Syntax;
-use pmukit::{BackendKind, Target};
-use pmukit_core::{Privilege, ResolvedEvent, Scope, Status};
+use pmukit::experiment::{Experiment, Interval, Progress, Results, ShortfallKind};
+use pmukit::metrics::{Catalogue, MetricSet};
+use pmukit::{BackendKind, Error, Syntax, Target};
+use pmukit_core::{Capabilities, Privilege, ResolvedEvent, Scope, Status};
 
 use self::destination::Destination;
-use self::measuring::Job;
-use self::metrics::Metrics;
-use self::results::{Interval, Results};
 use crate::args::{EventArgs, HostArgs, ScopeArgs};
-use crate::files::{Earlier, Files, Mode, OutputFile, Readers};
+use crate::files::{Files, Mode, OutputFile, Readers};
 use crate::metric_args::MetricFiles;
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
+use crate::watch::{self, Watch};
 
 const DEFAULT_SOFTWARE_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
 const DEFAULT_HARDWARE_EVENTS: &str = "cycles,instructions,branches,branch-misses";
+/// What perf shows beside its default events: name, unit and formula.
+const IMPLIED_METRICS: [[&str; 3]; 2] = [
+    ["ipc", "insn/cycle", "instructions / cycles"],
+    ["branch-miss-rate", "%", "100 * branch-misses / branches"],
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -108,7 +110,7 @@ trait Format {
     /// Writes one interval of `-I`, as it ends.
     fn interval(&mut self, out: &mut dyn Write, interval: &Interval) -> io::Result<()>;
     /// Writes what is left at the end.
-    fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()>;
+    fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()>;
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
@@ -116,10 +118,19 @@ pub(crate) fn run(args: Args) -> Outcome {
     args.check(scope.as_ref())?;
     let target = args.host.target()?;
     let backend = args.backend.map_or_else(BackendKind::detect, Ok)?;
-    let (events, metrics) = args.resolve(&target, backend)?;
-    if backend == BackendKind::Msr && !matches!(scope, Some(Scope::Cpus(_))) {
-        return Err(Problem::bad_input("the msr back end counts CPUs, not a process")
-            .help("choose them with -C, which also keeps the command there, or -a"));
+    let capabilities = backend.for_target(&target).capabilities();
+    let (mut events, metrics) = args.resolve(&target, capabilities)?;
+    let counts_only_cpus =
+        capabilities & (Capabilities::CPUS | Capabilities::PROCESS) == Capabilities::CPUS;
+    if counts_only_cpus && !matches!(scope, Some(Scope::Cpus(_))) {
+        return Err(Problem::bad_input(format_args!(
+            "the {backend} back end counts CPUs, not a process"
+        ))
+        .help("choose them with -C, which also keeps the command there, or -a"));
+    }
+    if let Some(privilege) = args.privilege() {
+        let unspecified = events.iter_mut().filter(|event| event.privilege.is_none());
+        unspecified.for_each(|event| event.set_privilege(privilege));
     }
     if args.dry_run {
         return dry_run::run(
@@ -129,44 +140,73 @@ pub(crate) fn run(args: Args) -> Outcome {
             args.json,
         );
     }
-    let mut files = Files::default()
-        .reading(args.metric_files.paths.iter().chain(&args.host.table))
-        .running(&args.command);
-    let private = if args.command.is_empty() { Readers::Anyone } else { Readers::Owner };
-    let readers = if args.csv || args.separator.is_some() { Readers::Anyone } else { private };
-    let mode = if args.append { Mode::Append } else { Mode::Replace };
-    let file = args.output.as_ref().map(|path| files.open(path, mode, readers)).transpose()?;
-    let has_header = file.as_ref().is_some_and(OutputFile::continues_a_file);
-    let mut outputs = vec![(args.format(&events, has_header), Destination::new(file))];
-    if let Some(path) = &args.plot {
-        let file = files.open(path, Mode::Replace, private)?;
-        outputs.push((Box::new(plot::Plot::default()), Destination::new(Some(file))));
-    }
+    let mut destinations = args.destinations(&events)?;
+    let experiment =
+        metrics.as_ref().map_or_else(|| Experiment::new(events), Experiment::of_metrics);
+    let experiment = args.configure(experiment.target(target).backend(backend), scope);
+    let results = measure(&args, experiment, &mut destinations)?;
 
-    let job = Job { args: &args, target, backend, scope, events, metrics: metrics.into() };
-    let results = job.measure(&mut |interval| {
-        outputs.iter_mut().try_for_each(|(format, to)| to.add(|out| format.interval(out, interval)))
-    })?;
-    let earlier = if results.exit == Exit::Success { Earlier::Discard } else { Earlier::Preserve };
-    for (mut format, destination) in outputs {
-        destination.finish(earlier, |out| format.finish(out, &results))?;
-    }
-    // Standard error is free when the results are in a file, which nobody may be watching.
+    // One file that cannot be written must not cost the other.
+    let written: Vec<_> = destinations.into_iter().map(|to| to.finish(&results)).collect();
     if args.output.is_some() {
-        results.remarks().iter().for_each(output::warn);
-    }
-
-    if args.strict {
-        let (events, metrics) = (results.events(), results.metrics());
-        let statuses = (events.map(|event| (event.name, event.total.status())))
-            .chain(metrics.iter().map(|result| (&*result.metric.name, result.total.status())));
-        let doubtful = statuses.filter(|(_, status)| *status != Status::Measured);
-        let each: Vec<_> = doubtful.map(|(name, status)| format!("{name} is {status}")).collect();
-        if !each.is_empty() {
-            return Err(Problem::unable(format_args!("--strict: {}", each.join(", "))));
+        // Standard error is free, and nobody may be watching the file.
+        cells::remarks(&results, true).iter().for_each(output::warn);
+    } else if args.csv || args.separator.is_some() {
+        // As comments, which is how perf keeps them from its rows. CSV has a column for reasons.
+        for remark in cells::remarks(&results, !args.csv) {
+            let _ = writeln!(io::stderr(), "# {remark}");
         }
     }
-    Ok(results.exit)
+    written.into_iter().collect::<Result<(), _>>()?;
+    if args.strict {
+        check_strictly(&results)?;
+    }
+    Ok(Exit::of_command(results.exit_status))
+}
+
+fn measure(
+    args: &Args,
+    experiment: Experiment,
+    destinations: &mut [Destination],
+) -> Result<Results, Problem> {
+    let cancel = Watch::new()?.cancel;
+    let mut bar = progress::Bar::default();
+    let mut written = Ok(());
+    let results = experiment.cancelled_by(&cancel).run_with(|progress| match progress {
+        Progress::Interval(interval) if written.is_ok() => {
+            written = destinations.iter_mut().try_for_each(|to| to.interval(&interval));
+            if written.is_err() {
+                cancel.cancel();
+            }
+        }
+        Progress::Executed { done, total } => bar.show(done, total),
+        _ => {}
+    });
+    written?;
+    results.map_err(|error| match error {
+        Error::Spawn(error) => watch::cannot_run(&args.command[0], &error),
+        Error::Cancelled { exit_status: status @ 1.. } => Problem::new(Exit::Status(status), error),
+        other => other.into(),
+    })
+}
+
+fn check_strictly(results: &Results) -> Result<(), Problem> {
+    let statuses = (results.events.iter().map(|event| (&event.name, event.total.status)))
+        .chain(results.metrics.iter().map(|metric| (&metric.name, metric.total.status)));
+    let doubtful = statuses.filter(|(_, status)| *status != Status::Measured);
+    // The other shortfalls are the user's own doing, or show in the exit status.
+    let unseen = results
+        .shortfalls
+        .iter()
+        .filter(|it| matches!(it.kind, ShortfallKind::Starved | ShortfallKind::Escaped));
+    let each: Vec<_> = (doubtful.map(|(name, status)| format!("{name} is {status}")))
+        .chain(unseen.map(|shortfall| shortfall.message.clone()))
+        .collect();
+    if each.is_empty() {
+        Ok(())
+    } else {
+        Err(Problem::unable(format_args!("--strict: {}", each.join(", "))))
+    }
 }
 
 impl Args {
@@ -187,40 +227,106 @@ impl Args {
         Ok(())
     }
 
+    fn privilege(&self) -> Option<Privilege> {
+        self.all_user.then_some(Privilege::USER).or(self.all_kernel.then_some(Privilege::KERNEL))
+    }
+
+    /// Every event to count, and the metrics that some are for.
     fn resolve(
         &self,
         target: &Target,
-        backend: BackendKind,
-    ) -> Result<(Vec<ResolvedEvent>, Metrics), Problem> {
-        let mut events = if self.events.events.is_empty() && self.metrics.is_empty() {
-            let software = (backend == BackendKind::Perf).then_some(DEFAULT_SOFTWARE_EVENTS);
+        capabilities: Capabilities,
+    ) -> Result<(Vec<ResolvedEvent>, Option<MetricSet>), Problem> {
+        let set = if !self.metrics.is_empty() {
+            let events = self.events.resolve(target)?;
+            self.metric_files.catalogue(target)?.select_beside(&self.metrics, events)?
+        } else if !self.metric_files.paths.is_empty() {
+            return Err(
+                Problem::bad_input("--metrics only loads a file").help("choose from it with -M")
+            );
+        } else if self.events.events.is_empty() {
+            let software = capabilities
+                .contains(Capabilities::SOFTWARE_EVENTS)
+                .then_some(DEFAULT_SOFTWARE_EVENTS);
             let defaults: Vec<_> = software.into_iter().chain([DEFAULT_HARDWARE_EVENTS]).collect();
-            target.resolve(&defaults.join(","), Syntax::Perf).map_err(Problem::bad_input)?
+            let events =
+                target.resolve(&defaults.join(","), Syntax::Perf).map_err(Problem::bad_input)?;
+            let mut catalogue = Catalogue::empty(target);
+            for [name, unit, formula] in IMPLIED_METRICS {
+                catalogue.define(name, unit, formula)?;
+            }
+            catalogue.select_beside(&IMPLIED_METRICS.map(|[name, ..]| name), events)?
         } else {
-            self.events.resolve(target)?
+            return Ok((self.events.resolve(target)?, None));
         };
-        let metrics = Metrics::choose(self, target, &mut events)?;
-        if self.all_user || self.all_kernel {
-            let privilege = if self.all_user { Privilege::USER } else { Privilege::KERNEL };
-            let unspecified = events.iter_mut().filter(|event| event.privilege.is_none());
-            unspecified.for_each(|event| event.set_privilege(privilege));
+        let events = set.events();
+        if events.is_empty() {
+            let mut reasons: Vec<_> =
+                set.metrics().iter().filter_map(|it| it.unavailable.clone()).collect();
+            reasons.dedup();
+            let problem = Problem::unable(format_args!("cannot give {}", self.metrics.join(", ")));
+            return Err(reasons.into_iter().take(5).fold(problem, Problem::help));
         }
-        Ok((events, metrics))
+        Ok((events, Some(set)))
     }
 
-    fn format(&self, events: &[ResolvedEvent], has_header: bool) -> Box<dyn Format> {
-        let per_cpu = self.per_cpu;
-        match &self.separator {
+    fn configure(&self, experiment: Experiment, scope: Option<Scope>) -> Experiment {
+        let milliseconds = |count: NonZeroU32| Duration::from_millis(count.get().into());
+        let mut experiment = experiment
+            .command(&self.command)
+            .children(self.scope.children())
+            .optional_metrics(self.metrics.is_empty())
+            .require_all(self.strict)
+            .per_cpu(self.per_cpu)
+            .repeat(self.repeat.get())
+            .passes(self.passes);
+        if let Some(scope) = scope {
+            experiment = experiment.scope(scope);
+        }
+        if let Some(privilege) = self.privilege() {
+            experiment = experiment.privilege(privilege);
+        }
+        if let Some(length) = self.interval {
+            experiment =
+                experiment.intervals(milliseconds(length), self.interval_count.map(u32::from));
+        }
+        if let Some(timeout) = self.timeout {
+            experiment = experiment.timeout(milliseconds(timeout));
+        }
+        experiment
+    }
+
+    fn destinations(&self, events: &[ResolvedEvent]) -> Result<Vec<Destination>, Problem> {
+        let mut files = Files::default()
+            .reading(self.metric_files.paths.iter().chain(&self.host.table))
+            .running(&self.command);
+        let private = if self.command.is_empty() { Readers::Anyone } else { Readers::Owner };
+        let readers = if self.csv || self.separator.is_some() { Readers::Anyone } else { private };
+        let mode = if self.append { Mode::Append } else { Mode::Replace };
+        let file = self.output.as_ref().map(|path| files.open(path, mode, readers)).transpose()?;
+        let format: Box<dyn Format> = match &self.separator {
             Some(separator) => Box::new(separated::PerfColumns {
                 separator: separator.clone(),
-                per_cpu,
+                per_cpu: self.per_cpu,
+                metrics_are_implied: self.metrics.is_empty(),
                 privilege_named: ResolvedEvent::entries(events)
                     .map(|terms| terms[0].privilege.is_some())
                     .collect(),
             }),
-            None if self.csv => Box::new(separated::Csv::new(per_cpu, has_header)),
-            None if self.json => Box::new(json::Json::new(per_cpu)),
-            None => Box::new(text::Text::new(per_cpu)),
+            None if self.csv => Box::new(separated::Csv {
+                has_header: file.as_ref().is_some_and(OutputFile::continues_a_file),
+            }),
+            None if self.json => Box::new(json::Json::default()),
+            None => Box::new(text::Text {
+                has_colour: file.is_none()
+                    && anstream::stderr().current_choice() != anstream::ColorChoice::Never,
+            }),
+        };
+        let mut destinations = vec![Destination::new(format, file)];
+        if let Some(path) = &self.plot {
+            let file = files.open(path, Mode::Replace, private)?;
+            destinations.push(Destination::new(Box::new(plot::Plot::default()), Some(file)));
         }
+        Ok(destinations)
     }
 }

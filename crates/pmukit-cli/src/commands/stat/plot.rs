@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use pmukit::experiment::{Interval, Results};
 use pmukit_core::Status;
 
 use super::Format;
-use super::results::{Interval, Results};
 
 const WIDTH: u32 = 900;
 const TITLE_HEIGHT: u32 = 36;
@@ -98,25 +98,25 @@ impl Plot {
 
 impl Format for Plot {
     fn interval(&mut self, _: &mut dyn Write, interval: &Interval) -> io::Result<()> {
-        let span = (self.end, interval.end.as_secs_f64());
+        let span = (self.end, interval.end_ns as f64 / 1e9);
         self.end = span.1;
-        for (position, event) in interval.events().enumerate() {
+        for (position, event) in interval.events.iter().enumerate() {
             if position == self.panels.len() {
-                let unit = event.unit.map(|unit| format!(", {}", unit.name)).unwrap_or_default();
+                let unit = event.unit.as_ref().map(|unit| format!(", {unit}")).unwrap_or_default();
                 let title = format!("{}{unit} per second", event.name);
                 self.panels.push(Panel { title, strokes: Vec::new() });
             }
-            if let Some(mean) = event.total.mean().filter(|_| span.1 > span.0) {
-                let amount = mean.as_f64() * event.unit.map_or(1.0, |unit| unit.scale);
-                self.panels[position].add(span, event.total.status(), amount);
+            if let Some(mean) = event.total.value.filter(|_| span.1 > span.0) {
+                let amount = mean.as_f64() * event.scale.unwrap_or(1.0);
+                self.panels[position].add(span, event.total.status, amount);
             }
         }
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
+    fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
         let mut svg = String::new();
-        let title = format!("{} on {}", super::text::subject(results), results.target.name());
+        let title = format!("{} on {}", super::text::subject(results), results.cpu.name);
         self.draw(&mut svg, &title).map_err(io::Error::other)?;
         out.write_all(svg.as_bytes())
     }

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 
-use pmukit_core::{CpuNumber, Privilege, Reading, Status};
+use pmukit::experiment::{EventResult, Interval, MetricResult, MetricValue, Results};
+use pmukit_core::{CpuNumber, Privilege, Status};
 
 use super::Format;
-use super::metrics::{MetricResult, Values};
-use super::results::{EventResult, Interval, Results};
+use super::cells::{self, lines};
+use crate::output::{one_line, rounded};
 
 /// Reads `-x`, in which perf takes `\t` for a tab.
 pub(super) fn separator(text: &str) -> Result<String, &'static str> {
@@ -21,30 +22,32 @@ pub(super) fn separator(text: &str) -> Result<String, &'static str> {
 pub(super) struct PerfColumns {
     pub(super) separator: String,
     pub(super) per_cpu: bool,
+    pub(super) metrics_are_implied: bool,
     /// For each event, whether its string names a privilege.
     pub(super) privilege_named: Vec<bool>,
 }
 
 impl PerfColumns {
     /// As perf does, an implied metric goes on its first event's line, and others on their own.
-    fn write_all<'a>(
+    fn write_all(
         &self,
         out: &mut dyn Write,
-        events: impl Iterator<Item = EventResult<'a>>,
-        (metrics, are_implied): (&[MetricResult<'_>], bool),
+        events: &[EventResult],
+        metrics: &[MetricResult],
         time: Option<&str>,
     ) -> io::Result<()> {
-        for event in events.enumerate() {
-            let is_beside =
-                |it: &&MetricResult<'_>| are_implied && it.metric.entries().next() == Some(event.0);
-            let beside = metrics.iter().find(is_beside);
+        let (implied, asked_for) =
+            metrics.split_at(if self.metrics_are_implied { metrics.len() } else { 0 });
+        for event in events.iter().enumerate() {
+            let beside = implied.iter().find(|metric| metric.events.first() == Some(&event.0));
             self.write(out, event, beside, time)?;
         }
-        for result in metrics.iter().filter(|_| !are_implied) {
-            for (cpu, values) in result.lines(self.per_cpu) {
+        for metric in asked_for {
+            for (cpu, value) in lines(&metric.total, &metric.cpus) {
                 let mut fields = self.place(time, cpu);
-                fields.resize(fields.len() + 5 + usize::from(values.0.len() > 1), String::new());
-                fields.extend(metric_columns(result, values));
+                fields
+                    .resize(fields.len() + 5 + usize::from(!value.runs.is_empty()), String::new());
+                fields.extend(metric_columns(metric, value));
                 write_row(out, &self.separator, fields)?;
             }
         }
@@ -59,31 +62,32 @@ impl PerfColumns {
     fn write(
         &self,
         out: &mut dyn Write,
-        (index, event): (usize, EventResult<'_>),
-        beside: Option<&MetricResult<'_>>,
+        (index, event): (usize, &EventResult),
+        beside: Option<&MetricResult>,
         time: Option<&str>,
     ) -> io::Result<()> {
         // perf marks an event that was narrowed to user code.
         let narrowed = event.privilege == Some(Privilege::USER) && !self.privilege_named[index];
-        let name = format!("{}{}", as_text(event.name), if narrowed { ":u" } else { "" });
-        for (cpu, series) in event.lines(self.per_cpu) {
+        let name = format!("{}{}", as_text(&event.name), if narrowed { ":u" } else { "" });
+        for (cpu, count) in lines(&event.total, &event.cpus) {
             let mut fields = self.place(time, cpu);
             fields.push(or_status(
-                series.mean().map(|mean| mean.in_unit(event.unit)),
-                series.status(),
+                count.value.map(|mean| cells::count(mean, event.scale)),
+                count.status,
             ));
-            fields.extend([event.unit_name().into(), name.clone()]);
-            if series.0.len() > 1 {
-                fields.push(format!("{:.2}%", series.spread_percent().unwrap_or(0.0)));
+            fields.extend([optional(event.unit.as_deref().map(as_text)), name.clone()]);
+            if !count.runs.is_empty() {
+                fields.push(format!("{:.2}%", count.spread_percent().unwrap_or(0.0)));
             }
             // Only a measurement may show as 100.00, since there is no status column.
-            let most = if series.status() == Status::Measured { 100.0 } else { 99.99 };
-            let percent = format!("{:.2}", (100.0 * series.coverage()).min(most));
-            fields.extend([series.rounded_mean(Reading::running_ns).to_string(), percent]);
-            let metric = beside.and_then(|result| {
-                let (_, values) =
-                    result.lines(self.per_cpu).into_iter().find(|line| line.0 == cpu)?;
-                Some(metric_columns(result, values))
+            let most = if count.status == Status::Measured { 100.0 } else { 99.99 };
+            fields.extend([
+                count.running_ns.to_string(),
+                format!("{:.2}", (100.0 * count.coverage).min(most)),
+            ]);
+            let metric = beside.and_then(|metric| {
+                let (_, value) = lines(&metric.total, &metric.cpus).find(|line| line.0 == cpu)?;
+                Some(metric_columns(metric, value))
             });
             fields.extend(metric.unwrap_or_default());
             write_row(out, &self.separator, fields)?;
@@ -97,36 +101,29 @@ fn or_status(value: Option<String>, status: Status) -> String {
     value.unwrap_or_else(|| lack.into())
 }
 
-fn metric_columns(result: &MetricResult<'_>, values: &Values<'_>) -> [String; 2] {
-    let mark = if values.status() == Status::Estimated { " (estimated)" } else { "" };
-    let label = format!("{}  {}{mark}", result.metric.unit, result.metric.name);
-    [or_status(values.rounded(), values.status()), as_text(label.trim_start())]
+fn metric_columns(metric: &MetricResult, value: &MetricValue) -> [String; 2] {
+    let mark = if value.status == Status::Estimated { " (estimated)" } else { "" };
+    let label = format!("{}  {}{mark}", metric.unit, metric.name);
+    [or_status(value.value.map(rounded), value.status), as_text(label.trim_start())]
 }
 
 impl Format for PerfColumns {
     fn interval(&mut self, out: &mut dyn Write, interval: &Interval) -> io::Result<()> {
-        let time = format!("{:.9}", interval.end.as_secs_f64());
-        let metrics = (&interval.metrics()[..], interval.metrics.are_implied);
-        self.write_all(out, interval.events(), metrics, Some(&time))
+        let time = format!("{:.9}", interval.end_ns as f64 / 1e9);
+        self.write_all(out, &interval.events, &interval.metrics, Some(&time))
     }
 
-    fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
-        if results.in_intervals {
+    fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
+        if results.options.interval_ns.is_some() {
             return Ok(());
         }
-        self.write_all(
-            out,
-            results.events(),
-            (&results.metrics(), results.metrics.are_implied),
-            None,
-        )
+        self.write_all(out, &results.events, &results.metrics, None)
     }
 }
 
 /// The same columns whatever the flags. A metric has a row like an event's, without `raw` or times.
 pub(super) struct Csv {
-    per_cpu: bool,
-    has_header: bool,
+    pub(super) has_header: bool,
 }
 
 impl Csv {
@@ -146,59 +143,47 @@ impl Csv {
         "reason",
     ];
 
-    pub(super) fn new(per_cpu: bool, has_header: bool) -> Self {
-        Self { per_cpu, has_header }
-    }
-
-    fn write(
-        &mut self,
+    fn write_all(
+        &self,
         out: &mut dyn Write,
-        event: &EventResult<'_>,
-        time_ns: u128,
+        events: &[EventResult],
+        metrics: &[MetricResult],
+        time_ns: u64,
     ) -> io::Result<()> {
-        if !std::mem::replace(&mut self.has_header, true) {
+        if !self.has_header {
             write_row(out, ",", Self::HEADER.map(String::from))?;
         }
-        for (cpu, series) in event.lines(self.per_cpu) {
-            let fields = [
-                time_ns.to_string(),
-                optional(cpu),
-                as_text(event.name),
-                optional(event.privilege),
-                series.status().to_string(),
-                optional(series.mean().map(|mean| serde_json::json!(mean))),
-                optional(event.unit.map(|unit| unit.scale)),
-                event.unit_name().into(),
-                series.rounded_mean(Reading::raw).to_string(),
-                series.rounded_mean(Reading::enabled_ns).to_string(),
-                series.rounded_mean(Reading::running_ns).to_string(),
-                optional(series.deviation()),
-                optional(event.reason),
-            ];
-            write_row(out, ",", fields)?;
+        for event in events {
+            for (cpu, count) in lines(&event.total, &event.cpus) {
+                let fields = [
+                    time_ns.to_string(),
+                    optional(cpu),
+                    as_text(&event.name),
+                    optional(event.privilege),
+                    count.status.to_string(),
+                    optional(count.value.map(|mean| serde_json::json!(mean))),
+                    optional(event.scale),
+                    optional(event.unit.as_deref().map(as_text)),
+                    count.raw.to_string(),
+                    count.enabled_ns.to_string(),
+                    count.running_ns.to_string(),
+                    optional(count.deviation),
+                    as_text(&optional(event.reason.as_ref())),
+                ];
+                write_row(out, ",", fields)?;
+            }
         }
-        Ok(())
-    }
-
-    fn write_all<'a>(
-        &mut self,
-        out: &mut dyn Write,
-        mut events: impl Iterator<Item = EventResult<'a>>,
-        metrics: &[MetricResult<'_>],
-        time_ns: u128,
-    ) -> io::Result<()> {
-        events.try_for_each(|event| self.write(out, &event, time_ns))?;
-        for result in metrics {
-            for (cpu, values) in result.lines(self.per_cpu) {
+        for metric in metrics {
+            for (cpu, value) in lines(&metric.total, &metric.cpus) {
                 let field = |column| match column {
                     "time_ns" => time_ns.to_string(),
                     "cpu" => optional(cpu),
-                    "event" => as_text(&result.metric.name),
-                    "status" => values.status().to_string(),
-                    "value" => optional(values.mean()),
-                    "unit" => as_text(&result.metric.unit),
-                    "deviation" => optional(values.deviation()),
-                    "reason" => optional(values.reason().map(as_text)),
+                    "event" => as_text(&metric.name),
+                    "status" => value.status.to_string(),
+                    "value" => optional(value.value),
+                    "unit" => as_text(&metric.unit),
+                    "deviation" => optional(value.deviation),
+                    "reason" => optional(value.reason.as_deref().map(as_text)),
                     _ => String::new(),
                 };
                 write_row(out, ",", Self::HEADER.map(field))?;
@@ -210,15 +195,16 @@ impl Csv {
 
 impl Format for Csv {
     fn interval(&mut self, out: &mut dyn Write, interval: &Interval) -> io::Result<()> {
-        self.write_all(out, interval.events(), &interval.metrics(), interval.end.as_nanos())
+        self.write_all(out, &interval.events, &interval.metrics, interval.end_ns)?;
+        self.has_header = true;
+        Ok(())
     }
 
-    fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
-        if results.in_intervals {
+    fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
+        if results.options.interval_ns.is_some() {
             return Ok(());
         }
-        let elapsed = results.elapsed().rounded_mean(Reading::raw).into();
-        self.write_all(out, results.events(), &results.metrics(), elapsed)
+        self.write_all(out, &results.events, &results.metrics, results.elapsed_ns)
     }
 }
 
@@ -228,6 +214,7 @@ fn optional(value: Option<impl ToString>) -> String {
 
 /// Keeps a spreadsheet from taking a name that the user chose for a formula.
 fn as_text(name: &str) -> String {
+    let name = one_line(name);
     format!("{}{name}", if name.starts_with(['=', '+', '-', '@']) { "'" } else { "" })
 }
 

@@ -2,142 +2,141 @@
 
 use std::io::{self, Write};
 
-use pmukit_core::{Privilege, Scope, Status, Unit};
+use pmukit::experiment::{Count, EventResult, Interval, MetricResult, Results};
+use pmukit_core::{CpuNumber, Privilege, Scope, Status};
 
-use super::Format;
-use super::metrics::MetricResult;
-use super::results::{EventResult, Interval, Results, Series};
+use super::{Format, cells};
 use crate::output::Align::{Left, Right};
-use crate::output::{CAUTION, Columns, FAINT, HEADING, with_commas};
+use crate::output::{CAUTION, Columns, FAINT, HEADING, one_line, rounded, with_commas};
 
 /// Wide enough that the intervals of `-I` line up with each other.
 const INTERVAL_VALUE_WIDTH: usize = 17;
 
 pub(super) struct Text {
-    per_cpu: bool,
+    pub(super) has_colour: bool,
 }
 
 impl Text {
-    pub(super) fn new(per_cpu: bool) -> Self {
-        Self { per_cpu }
-    }
-
-    /// `time` leads each row of an interval.
-    fn table<'a>(
+    fn write(
         &self,
-        events: impl Iterator<Item = EventResult<'a>>,
-        metrics: &[MetricResult<'_>],
-        time: &str,
-    ) -> Columns {
-        let width = if time.is_empty() { 0 } else { INTERVAL_VALUE_WIDTH };
-        let mut table =
-            Columns::new([Right, Left, Right, Left, Left, Left, Right, Left]).indented(2);
-        for event in events {
-            let mut row = |cpu: String, series: &Series, name: String, levels: &str| {
-                let (value, remark) = (value(series, event.unit, width), remark(series));
-                let levels = if levels.is_empty() {
-                    String::new()
-                } else {
-                    format!("{FAINT}{levels}{FAINT:#}")
-                };
-                table.row([
-                    time.to_owned(),
-                    cpu,
-                    value,
-                    event.unit_name().to_owned(),
-                    name,
-                    levels,
-                    spread(series),
-                    remark,
-                ]);
-            };
-            for (cpu, series) in event.lines(self.per_cpu) {
-                let cpu = cpu.map(|cpu| format!("CPU{cpu}")).unwrap_or_default();
-                row(cpu, series, event.name.to_owned(), &levels(event.privilege));
-            }
-            for (core_type, series) in event.per_core_type.iter().filter(|_| !self.per_cpu) {
-                row(String::new(), series, format!("  on {core_type}"), "");
-            }
-        }
-        if time.is_empty() && !metrics.is_empty() {
-            table.row([""; 8]);
-        }
-        for result in metrics {
-            for (cpu, values) in result.lines(self.per_cpu) {
-                let is_estimate = values.status() == Status::Estimated;
-                table.row([
-                    time.to_owned(),
-                    cpu.map(|cpu| format!("CPU{cpu}")).unwrap_or_default(),
-                    aligned(values.rounded(), values.status(), width),
-                    result.metric.unit.clone(),
-                    result.metric.name.clone(),
-                    String::new(),
-                    plus_or_minus(values.spread_percent()),
-                    if is_estimate {
-                        format!("{CAUTION}estimated{CAUTION:#}")
-                    } else {
-                        String::new()
-                    },
-                ]);
-            }
-        }
-        table
+        out: &mut dyn Write,
+        render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut text = Vec::new();
+        render(&mut text)?;
+        out.write_all(&if self.has_colour {
+            text
+        } else {
+            anstream::adapter::strip_bytes(&text).into_vec()
+        })
     }
 }
 
 impl Format for Text {
     fn interval(&mut self, out: &mut dyn Write, interval: &Interval) -> io::Result<()> {
-        self.table(
-            interval.events(),
-            &interval.metrics(),
-            &format!("{:>9.3} s", interval.end.as_secs_f64()),
-        )
-        .write(out)
+        let time = format!("{:>9.3} s", interval.end_ns as f64 / 1e9);
+        self.write(out, |out| table(&interval.events, &interval.metrics, &time).write(out))
     }
 
-    fn finish(&mut self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
-        let runs = match results.runs.len() {
-            1 => String::new(),
-            runs => format!(", the mean of {runs} runs"),
-        };
-        writeln!(
-            out,
-            "\n{HEADING}Counts for {} on {}{runs}{HEADING:#}\n",
-            subject(results),
-            results.target.name()
-        )?;
-        self.table(results.events(), &results.metrics(), "").write(out)?;
-        let elapsed = results.elapsed();
-        let seconds = elapsed.mean().map_or(0.0, |mean| mean.as_f64() / 1e9);
-        writeln!(
-            out,
-            "\n  {}",
-            format!("{seconds:.6} s elapsed  {}", spread(&elapsed)).trim_end()
-        )?;
-        if let Some(drift) = results.drift() {
-            let (passes, name) = (drift.passes.len(), drift.name);
-            match drift.percent() {
-                Some(percent) => writeln!(
-                    out,
-                    "  {passes} passes, between which {name} drifted by {percent:.2}%"
-                )?,
-                None => writeln!(
-                    out,
-                    "  {passes} passes, whose drift is unknown: one has no count of {name}"
-                )?,
-            }
-        } else if results.in_passes {
-            writeln!(out, "  1 pass was enough")?;
-        }
-        for (position, remark) in results.remarks().iter().enumerate() {
-            writeln!(
-                out,
-                "{}{CAUTION}note{CAUTION:#}: {remark}",
-                if position == 0 { "\n" } else { "" }
-            )?;
-        }
-        Ok(())
+    fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
+        self.write(out, |out| summary(out, results))
     }
+}
+
+/// `time` leads each row of an interval.
+fn table(events: &[EventResult], metrics: &[MetricResult], time: &str) -> Columns {
+    let width = if time.is_empty() { 0 } else { INTERVAL_VALUE_WIDTH };
+    let place = |cpu: Option<CpuNumber>| cpu.map(|cpu| format!("CPU{cpu}")).unwrap_or_default();
+    let mut table = Columns::new([Right, Left, Right, Left, Left, Left, Right, Left]).indented(2);
+    for event in events {
+        let mut row = |cpu, count: &Count, name: &str, levels: String| {
+            let value = match (&event.core_types[..], count.status) {
+                ([only], Status::NotCounted) if count.enabled_ns == 0 => {
+                    format!("{FAINT}{:>width$}{FAINT:#}", format!("not on {}", only.pmu))
+                }
+                _ => aligned(
+                    count.value.map(|mean| cells::count(mean, event.scale)),
+                    count.status,
+                    width,
+                ),
+            };
+            table.row([
+                time.to_owned(),
+                place(cpu),
+                value,
+                one_line(event.unit.as_deref().unwrap_or_default()),
+                one_line(name),
+                if levels.is_empty() { levels } else { format!("{FAINT}{levels}{FAINT:#}") },
+                plus_or_minus(count.spread_percent()),
+                remark(count),
+            ]);
+        };
+        for (cpu, count) in cells::lines(&event.total, &event.cpus) {
+            row(cpu, count, &event.name, levels(event.privilege));
+        }
+        if event.core_types.len() > 1 && event.cpus.is_empty() {
+            for core_type in &event.core_types {
+                row(None, &core_type.share, &format!("  on {}", core_type.pmu), String::new());
+            }
+        }
+    }
+    if time.is_empty() && !metrics.is_empty() {
+        table.row([""; 8]);
+    }
+    for metric in metrics {
+        for (cpu, value) in cells::lines(&metric.total, &metric.cpus) {
+            let is_estimate = value.status == Status::Estimated;
+            table.row([
+                time.to_owned(),
+                place(cpu),
+                aligned(value.value.map(rounded), value.status, width),
+                one_line(&metric.unit),
+                one_line(&metric.name),
+                String::new(),
+                plus_or_minus(value.spread_percent()),
+                if is_estimate { format!("{CAUTION}estimated{CAUTION:#}") } else { String::new() },
+            ]);
+        }
+    }
+    table
+}
+
+fn summary(out: &mut dyn Write, results: &Results) -> io::Result<()> {
+    let runs = match results.executions.len() / results.passes.len().max(1) {
+        1 => String::new(),
+        runs => format!(", the mean of {runs} runs"),
+    };
+    let title = one_line(&format!("Counts for {} on {}{runs}", subject(results), results.cpu.name));
+    writeln!(out, "\n{HEADING}{title}{HEADING:#}\n")?;
+    table(&results.events, &results.metrics, "").write(out)?;
+    let (seconds, spread) = (results.elapsed_ns as f64 / 1e9, results.elapsed().spread_percent());
+    writeln!(
+        out,
+        "\n  {}",
+        format!("{seconds:.6} s elapsed  {}", plus_or_minus(spread)).trim_end()
+    )?;
+    if let Some(drift) = &results.drift {
+        let (passes, name) = (drift.values.len(), one_line(&drift.name));
+        match drift.percent {
+            Some(percent) => {
+                writeln!(out, "  {passes} passes, between which {name} drifted by {percent:.2}%")?
+            }
+            None => writeln!(
+                out,
+                "  {passes} passes, whose drift is unknown: one has no count of {name}"
+            )?,
+        }
+    } else if results.options.passes {
+        writeln!(out, "  1 pass was enough")?;
+    }
+    for (position, remark) in cells::remarks(results, true).iter().enumerate() {
+        writeln!(
+            out,
+            "{}{CAUTION}note{CAUTION:#}: {remark}",
+            if position == 0 { "\n" } else { "" }
+        )?;
+    }
+    Ok(())
 }
 
 pub(super) fn subject(results: &Results) -> String {
@@ -156,10 +155,6 @@ pub(super) fn subject(results: &Results) -> String {
     if results.command.is_empty() { counted } else { format!("{counted} during {command}") }
 }
 
-fn value(series: &Series, unit: Option<&Unit>, width: usize) -> String {
-    aligned(series.mean().map(|mean| mean.in_unit(unit)), series.status(), width)
-}
-
 /// A number with its thousands marked, or else its status.
 fn aligned(plain: Option<String>, status: Status, width: usize) -> String {
     let Some(plain) = plain else {
@@ -175,17 +170,13 @@ fn levels(privilege: Option<Privilege>) -> String {
     names.map(|(name, _)| name.to_lowercase()).collect::<Vec<_>>().join("+")
 }
 
-fn spread(series: &Series) -> String {
-    plus_or_minus(series.spread_percent())
-}
-
 fn plus_or_minus(percent: Option<f64>) -> String {
     percent.map(|percent| format!("± {percent:.2}%")).unwrap_or_default()
 }
 
-fn remark(series: &Series) -> String {
-    if series.status() != Status::Estimated {
+fn remark(count: &Count) -> String {
+    if count.status != Status::Estimated {
         return String::new();
     }
-    format!("{CAUTION}estimated from {:.1}% of the time{CAUTION:#}", 100.0 * series.coverage())
+    format!("{CAUTION}estimated from {:.1}% of the time{CAUTION:#}", 100.0 * count.coverage)
 }

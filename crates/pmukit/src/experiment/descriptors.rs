@@ -4,15 +4,15 @@ use pmukit_core::Cause;
 
 /// This process's descriptor limit, raised to its hard limit until dropped, so that the next
 /// command starts with the limit that the user set.
-#[derive(Default)]
-pub(crate) struct Headroom {
+#[derive(Debug, Default)]
+pub struct Headroom {
     #[cfg(unix)]
     before: Option<rustix::process::Rlimit>,
 }
 
 impl Headroom {
     /// Calls `open`, and once more with the limit raised if it ran out of descriptors.
-    pub(crate) fn retry<T, E>(
+    pub fn retry<T, E>(
         &mut self,
         cause: impl Fn(&E) -> Option<Cause>,
         mut open: impl FnMut() -> Result<T, E>,

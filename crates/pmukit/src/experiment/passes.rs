@@ -1,17 +1,16 @@
-//! `--passes`: dividing the events among runs of the command, so that none has to take turns.
+//! Dividing the events among runs of the command, so that none has to take turns.
 //!
 //! The plan says what the CPU could count together. Only a trial tells what this machine will: a
 //! watchdog may hold a counter, and the kernel's generic events name none.
 
-use std::ops::Range;
+use pmukit_core::{
+    Capabilities, Cause, Children, Failure, GroupRule, ResolvedEvent, Scope, Status,
+};
 
-use pmukit::plan::PlanOptions;
-use pmukit::resolve::Syntax;
-use pmukit::{BackendKind, Counters, Error, EventReading, Readings};
-use pmukit_core::{Cause, Children, Failure, GroupRule, ResolvedEvent, Scope, Status};
-
+use super::Pass;
 use super::measuring::Job;
-use crate::problem::Problem;
+use crate::plan::PlanOptions;
+use crate::{Error, EventReading, Readings, Syntax};
 
 /// Events that can show whether the passes did the same work, the steadiest first.
 const WITNESSES: [&str; 3] = ["instructions:u", "cycles:u", "task-clock"];
@@ -20,6 +19,9 @@ const WITNESSES: [&str; 3] = ["instructions:u", "cycles:u", "task-clock"];
 pub(super) struct Division {
     /// The positions of each pass's events, ascending.
     pub(super) passes: Vec<Vec<usize>>,
+    /// For each event or preset, its readings by pass and position. A sum that does not fit in one
+    /// pass has several.
+    pub(super) places: Vec<Vec<(usize, usize)>>,
     /// Counted in every pass, if there are several and it costs no further one.
     pub(super) witness: Option<Witness>,
 }
@@ -28,48 +30,58 @@ pub(super) struct Witness {
     pub(super) event: ResolvedEvent,
     /// Its position among the events, if it is one of them.
     asked_for: Option<usize>,
+    /// Its position in the readings of each pass.
+    pub(super) readings: Vec<usize>,
 }
 
 impl Division {
-    pub(super) fn single(events: usize) -> Self {
-        Self { passes: vec![(0..events).collect()], witness: None }
+    pub(super) fn single(job: &Job<'_>) -> Self {
+        Self::new(&job.events, vec![(0..job.events.len()).collect()], None)
     }
 
-    pub(super) fn exact(job: &Job<'_>) -> Result<Self, Problem> {
+    pub(super) fn exact(job: &Job<'_>) -> Result<Self, Error> {
         let mut options = PlanOptions::default();
-        options.per_task = !matches!(job.scope, Some(Scope::Cpus(_)));
+        options.per_task = !matches!(job.asked.scope, Some(Scope::Cpus(_)));
         options.across_core_types = true;
-        let plan = job.target.plan(&job.events, &options).map_err(Problem::bad_input)?;
+        let plan = job.target.plan(&job.events, &options)?;
         let passes =
             divide(&job.events, plan.rounds(), |pass| try_out(job, select(&job.events, pass)));
-        let witness = (passes.len() > 1).then(|| choose_witness(job, &passes)).flatten();
-        Ok(Self { passes, witness })
+        if passes.len() < 2 {
+            return Ok(Self::single(job));
+        }
+        let witness = choose_witness(job, &passes);
+        Ok(Self::new(&job.events, passes, witness))
+    }
+
+    fn new(events: &[ResolvedEvent], passes: Vec<Vec<usize>>, witness: Option<Witness>) -> Self {
+        let entries = ResolvedEvent::entries(events).enumerate();
+        let entry_of: Vec<_> =
+            entries.flat_map(|(entry, terms)| terms.iter().map(move |_| entry)).collect();
+        let mut places = vec![Vec::new(); ResolvedEvent::entries(events).count()];
+        for (pass, members) in passes.iter().enumerate() {
+            let readings =
+                members.chunk_by(|&earlier, &later| events[later].continues(&events[earlier]));
+            for (position, terms) in readings.enumerate() {
+                places[entry_of[terms[0]]].push((pass, position));
+            }
+        }
+        Self { passes, places, witness }
     }
 
     /// What to open for `pass`.
-    pub(super) fn events_of(&self, pass: &[usize], events: &[ResolvedEvent]) -> Vec<ResolvedEvent> {
-        let mut selected = select(events, pass);
-        selected.extend(self.witness.as_ref().and_then(|witness| witness.added_to(pass)));
+    pub(super) fn events_of(&self, pass: usize, events: &[ResolvedEvent]) -> Vec<ResolvedEvent> {
+        let mut selected = select(events, &self.passes[pass]);
+        selected.extend(self.witness.as_ref().and_then(|it| it.added_to(&self.passes[pass])));
         selected
     }
 
-    /// The readings that hold some of the events at `terms`, by pass and position. A sum that does
-    /// not fit in one pass has several.
-    pub(super) fn places_of(
-        &self,
-        terms: Range<usize>,
-        events: &[ResolvedEvent],
-    ) -> Vec<(usize, usize)> {
-        let place = |(pass, members): (usize, &Vec<usize>)| {
-            let first = members.iter().position(|member| terms.contains(member))?;
-            Some((pass, count_readings(&members[..first], events)))
-        };
-        self.passes.iter().enumerate().filter_map(place).collect()
-    }
-
-    /// The witness's position in the readings of `pass`.
-    pub(super) fn witness_in(&self, pass: &[usize], events: &[ResolvedEvent]) -> Option<usize> {
-        Some(self.witness.as_ref()?.reading_in(pass, events))
+    /// The events and presets that each pass has a part in.
+    pub(super) fn members(&self) -> Vec<Pass> {
+        let mut passes = vec![Pass { events: Vec::new() }; self.passes.len()];
+        for (entry, places) in self.places.iter().enumerate() {
+            places.iter().for_each(|&(pass, _)| passes[pass].events.push(entry));
+        }
+        passes
     }
 }
 
@@ -156,7 +168,9 @@ fn choose_witness(job: &Job<'_>, passes: &[Vec<usize>]) -> Option<Witness> {
             None => job.target.resolve(name, Syntax::Perf).ok()?.pop()?,
         };
         event.group = None;
-        let witness = Witness { event, asked_for };
+        let mut witness = Witness { event, asked_for, readings: Vec::new() };
+        witness.readings =
+            passes.iter().map(|pass| witness.reading_in(pass, &job.events)).collect();
         let has_room = |pass: &Vec<usize>| {
             let events = select(&job.events, pass).into_iter().chain(witness.added_to(pass));
             count_briefly(job, events.collect()).is_ok_and(|readings| {
@@ -181,10 +195,10 @@ fn try_out(job: &Job<'_>, events: Vec<ResolvedEvent>) -> Trial {
 }
 
 fn count_briefly(job: &Job<'_>, events: Vec<ResolvedEvent>) -> Result<Readings, Error> {
-    let builder = Counters::builder().target(job.target.clone()).backend(job.backend);
-    let builder = match &job.scope {
+    let builder = job.builder();
+    let builder = match &job.asked.scope {
         Some(cpus @ Scope::Cpus(_)) => builder.scope(cpus.clone()),
-        _ if job.backend == BackendKind::Perf => {
+        _ if job.backend.capabilities().contains(Capabilities::THREAD | Capabilities::CHILDREN) => {
             builder.scope(Scope::ThisThread(Children::Included))
         }
         _ => builder,
@@ -205,9 +219,8 @@ fn lacks_room(event: EventReading<'_>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use pmukit::Target;
-
     use super::*;
+    use crate::Target;
 
     /// Divides `list` on a machine that has room for `room` of the events other than `faults`.
     #[track_caller]
