@@ -23,7 +23,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let document = files::load(&args.path).map_err(Problem::bad_input)?;
+    let document = files::check(&args.path).map_err(Problem::bad_input)?;
     // The status is the verdict, even if nobody reads the faults to their end.
     let _ = print_faults(&document, if args.json { Severity::Error } else { Severity::Warning });
     match args.json {

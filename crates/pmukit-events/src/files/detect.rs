@@ -11,7 +11,7 @@ use super::{
 };
 
 /// How many lines are tried, so that a fault on the first does not hide the format.
-const TELLING_LINES: usize = 20;
+pub(super) const TELLING_LINES: usize = 20;
 
 pub(super) fn read(reader: &mut Reader, path: &Path) -> Result<Format, LoadError> {
     let events = path.join(oprofile::EVENTS);
@@ -41,10 +41,10 @@ fn read_file(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadEr
             return likwid_events::read(reader, source);
         } else if likwid_group::recognizes(line) {
             return likwid_group::read(reader, std::slice::from_ref(source));
-        } else if papi_presets::recognizes(line) {
-            return Ok(papi_presets::read(reader, source));
-        } else if mapfile::recognizes(line) {
-            return mapfile::read(reader, source);
+        } else if let Some(splitter) = papi_presets::splitter_for(line) {
+            return Ok(papi_presets::read(reader, source, splitter));
+        } else if let Some(splitter) = mapfile::splitter_for(line) {
+            return mapfile::read(reader, source, splitter);
         }
     }
     // One of OProfile's files may hold nothing but includes, or nothing at all.
@@ -60,17 +60,9 @@ fn read_file(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadEr
         _ if source.lines().take(TELLING_LINES).any(|line| line.starts_with(['[', '{'])) => {
             "if it is JSON, remove what comes before the first bracket"
         }
-        _ if source.lines().take(TELLING_LINES).any(lacks_commas) => {
-            "its fields must be separated by commas"
-        }
         _ => "it is in none of Intel's, Linux's, OProfile's, PAPI's or LIKWID's formats",
     };
     Err(LoadError::Unrecognized { path: source.path.clone(), reason })
-}
-
-/// Whether a spreadsheet has saved a line of presets with another separator.
-fn lacks_commas(line: &str) -> bool {
-    papi_presets::recognizes(&line.replace([';', '\t'], ","))
 }
 
 /// PAPI's POWER files start with `{` too, but never with `{"`.

@@ -1,11 +1,12 @@
 //! Everything that one description holds.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::{
-    Diagnostic, EventRecord, GroupRecord, LoadError, Location, MapRow, Metric, RetireLatency,
-    Severity, UncoreEvent,
+    Diagnostic, EventRecord, GroupRecord, LoadError, Location, MAX_DIAGNOSTICS, MapRow, Metric,
+    RetireLatency, Severity, UncoreEvent,
 };
 
 /// A format of description. It prints as `oprofile`, `intel-events` and so on.
@@ -107,21 +108,26 @@ pub struct Counts {
     pub metrics: Option<usize>,
 }
 
-/// A description file or folder that has been read. Records with an error are left out, so ask
-/// [`Document::without_errors`] before measuring with it.
+/// A description file or folder that has been read. Faulty records are left out, and some faults
+/// put the rest in doubt, so ask [`Document::without_errors`] before measuring with it.
 #[derive(Clone, Debug)]
 pub struct Document {
     path: PathBuf,
+    /// The files that were read, in order.
+    pub(super) files: Vec<PathBuf>,
+    pub(super) stated_name: Option<String>,
     pub(super) format: Format,
     pub(super) architecture: Option<Architecture>,
     pub(super) counts: Counts,
-    pub(super) diagnostics: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
     pub(super) errors: usize,
-    pub(super) warnings: usize,
+    fatal_errors: usize,
+    warnings: usize,
     pub(super) events: Vec<EventRecord>,
     pub(super) uncore_events: Vec<UncoreEvent>,
-    /// The names of the events that a fault kept out.
-    pub(super) left_out: Vec<Location>,
+    /// Each event's name, and the fault that kept it out.
+    pub(super) left_out_events: Vec<(Location, Diagnostic)>,
+    pub(super) left_out_metrics: Vec<(Metric, Diagnostic)>,
     pub(super) lists_every_counter: bool,
     pub(super) groups: Vec<GroupRecord>,
     pub(super) metrics: Vec<Metric>,
@@ -133,21 +139,60 @@ impl Document {
     pub(super) fn empty(path: &Path) -> Self {
         Self {
             path: path.into(),
+            files: Vec::new(),
+            stated_name: None,
             format: Format::Map,
             architecture: None,
             counts: Counts::default(),
             diagnostics: Vec::new(),
             errors: 0,
+            fatal_errors: 0,
             warnings: 0,
             events: Vec::new(),
             uncore_events: Vec::new(),
-            left_out: Vec::new(),
+            left_out_events: Vec::new(),
+            left_out_metrics: Vec::new(),
             lists_every_counter: false,
             groups: Vec::new(),
             metrics: Vec::new(),
             latencies: Vec::new(),
             map_rows: Vec::new(),
         }
+    }
+
+    pub(super) fn note(&mut self, fault: Diagnostic) {
+        self.fatal_errors += usize::from(fault.is_fatal);
+        let total = match fault.severity {
+            Severity::Warning => &mut self.warnings,
+            Severity::Error => &mut self.errors,
+        };
+        *total += 1;
+        if *total <= MAX_DIAGNOSTICS || fault.is_fatal && self.fatal_errors == 1 {
+            self.diagnostics.push(fault);
+        }
+    }
+
+    pub(super) fn sort_faults(&mut self) {
+        let file_order: HashMap<&Path, usize> =
+            self.files.iter().enumerate().map(|(order, path)| (&**path, order)).collect();
+        self.diagnostics.sort_by_cached_key(|Diagnostic { location, .. }| {
+            (file_order.get(location.path()).copied(), location.span().start)
+        });
+    }
+
+    /// Adds faults of single records that another crate has found.
+    #[doc(hidden)]
+    pub fn add_faults(&mut self, faults: Vec<(Severity, Location, String)>) {
+        for (severity, location, message) in faults {
+            self.note(Diagnostic { severity, message, location, is_fatal: false });
+        }
+        self.sort_faults();
+    }
+
+    /// The name that the file gives itself, as LIKWID's tables do in their heading.
+    #[doc(hidden)]
+    pub fn stated_name(&self) -> Option<&str> {
+        self.stated_name.as_deref()
     }
 
     /// The file or folder that was asked for.
@@ -184,14 +229,15 @@ impl Document {
         }
     }
 
-    /// Whether it is unfit for use.
+    /// Whether it has an error, even one that only keeps a record out.
     pub fn has_errors(&self) -> bool {
         self.errors > 0
     }
 
-    /// The document if it is fit for use, else its first error.
+    /// The document if every record that it holds is fit for use, else its first error. An error
+    /// that only keeps its own record out does not count.
     pub fn without_errors(self) -> Result<Self, LoadError> {
-        match self.diagnostics.iter().find(|fault| fault.severity == Severity::Error) {
+        match self.diagnostics.iter().find(|fault| fault.is_fatal) {
             Some(first) => {
                 Err(LoadError::Invalid { first: first.clone(), others: self.errors - 1 })
             }
@@ -209,9 +255,10 @@ impl Document {
         self.events.iter().find(|event| event.name.eq_ignore_ascii_case(name))
     }
 
-    /// Where an event of this name is defined, if a fault in it kept it from [`Document::events`].
-    pub fn left_out(&self, name: &str) -> Option<&Location> {
-        self.left_out.iter().find(|location| location.text().eq_ignore_ascii_case(name))
+    /// The fault that kept an event of this name from [`Document::events`].
+    pub fn left_out(&self, name: &str) -> Option<&Diagnostic> {
+        let mut events = self.left_out_events.iter();
+        events.find(|(own, _)| own.text().eq_ignore_ascii_case(name)).map(|(_, fault)| fault)
     }
 
     /// Whether some event names all 32 general counters. In a record that looks the same as naming
@@ -253,6 +300,11 @@ impl Document {
     /// The metrics and presets, in the order written. Names may repeat.
     pub fn metrics(&self) -> &[Metric] {
         &self.metrics
+    }
+
+    /// Those that a fault kept from [`Document::metrics`], each with the fault.
+    pub fn left_out_metrics(&self) -> &[(Metric, Diagnostic)] {
+        &self.left_out_metrics
     }
 
     /// Intel's default retirement latencies.

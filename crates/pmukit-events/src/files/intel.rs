@@ -1,18 +1,19 @@
 //! Intel's perfmon files: events, metrics and retirement latencies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::json::{Entry, Members, Value, names_in, text_of};
+use super::json::{Members, Value, names_in, text_of};
+use super::json_entry::Entry;
 use super::reader::{Radix, Reader, count_distinct};
 use super::source::Source;
 use super::{
     Architecture, Format, Formula, FormulaKind, LoadError, Metric, Operand, RetireLatency,
-    Threshold, json_event,
+    Severity, Threshold, json_event, linux,
 };
 
 /// Reads a file that is one JSON object.
@@ -44,16 +45,16 @@ impl<'a> Visitor<'a> for Root<'a, '_> {
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
         let Self { reader, whole, format } = self;
         while let Some(key) = map.next_key()? {
-            match whole.inner(key).written() {
-                "Events" => {
+            match &*whole.inner(key).written().to_ascii_lowercase() {
+                "events" => {
                     *format = Some(Format::IntelEvents);
                     map.next_value_seed(Events { reader, whole })?;
                 }
-                "Metrics" => {
+                "metrics" => {
                     *format = Some(Format::IntelMetrics);
                     read_metrics(reader, whole.inner(map.next_value()?));
                 }
-                "Data" => {
+                "data" => {
                     *format = Some(Format::IntelLatency);
                     read_latencies(reader, whole.inner(map.next_value()?));
                 }
@@ -90,10 +91,10 @@ impl<'a> Visitor<'a> for Events<'a, '_> {
         let Self { reader, whole } = self;
         let (mut count, mut names) = (0, Vec::new());
         loop {
-            let (mut entry, mut unknown, mut first_key) = (Entry::default(), Vec::new(), None);
+            let (mut entry, mut odd, mut first_key) = (Entry::default(), Vec::new(), None);
             let members = Members(whole, |key, value| {
                 first_key.get_or_insert(key);
-                entry.set(key, value, &mut unknown);
+                entry.set(key, value, &mut odd);
             });
             if events.next_element_seed(members)?.is_none() {
                 break;
@@ -101,7 +102,9 @@ impl<'a> Visitor<'a> for Events<'a, '_> {
             let first_key =
                 first_key.ok_or_else(|| A::Error::custom("an event cannot be empty"))?;
             count += 1;
-            entry.review(reader, &unknown);
+            reader.begin();
+            entry.review(reader, &odd);
+            entry.check_spelling(reader);
             names.extend(read_event(reader, first_key, &entry));
         }
         reader.document.counts.events = Some(count);
@@ -148,13 +151,15 @@ fn read_metrics(reader: &mut Reader, list: Value<'_>) {
     let items = list.items(reader);
     let mut groups = Vec::new();
     for item in &items {
+        reader.begin();
         let Some(entry) = item.entry(reader) else { continue };
+        entry.check_spelling(reader);
         groups.extend(names_in(entry.metric_groups));
         let name = required(reader, *item, entry.metric_name, "MetricName");
         let formula = required(reader, *item, entry.formula, "Formula");
         let (Some(name), Some(formula)) = (name, formula) else { continue };
 
-        let mut metric = Metric::new(&name.text(), self::formula(reader, formula), name.location());
+        let mut metric = Metric::new(&name.text(), self::formula(formula), name.location());
         metric.legacy_name = entry.legacy_name.map(|name| name.text().into());
         metric.summary = text_of(entry.summary);
         metric.events = operands(reader, entry.events).into();
@@ -162,17 +167,20 @@ fn read_metrics(reader: &mut Reader, list: Value<'_>) {
         metric.unit = text_of(entry.unit_of_measure);
         metric.groups = names_in(entry.metric_groups);
         metric.parent = Some(text_of(entry.parent)).filter(|parent| !parent.is_empty());
-        metric.level = entry.level.and_then(|level| level.number(reader));
-        metric.threshold = entry.metric_threshold.and_then(|value| threshold(reader, value));
-        warn_of_undeclared_alias(reader, &metric);
-        reader.document.metrics.push(metric);
+        reader.leniently(|reader| {
+            metric.level = entry.level.and_then(|level| level.number(reader));
+            metric.threshold = entry.metric_threshold.and_then(|value| threshold(reader, value));
+        });
+        linux::read_scale(reader, &entry, &mut metric);
+        check_aliases(reader, &metric);
+        reader.end_metric(metric);
     }
     reader.document.counts.metrics = Some(items.len());
     reader.document.counts.groups = count_distinct(groups);
 }
 
-fn formula(reader: &mut Reader, text: Value<'_>) -> Formula {
-    Formula::read(reader, FormulaKind::Intel, &text.text(), text.location())
+fn formula(text: Value<'_>) -> Formula {
+    Formula::new(FormulaKind::Intel, &text.text(), text.location())
 }
 
 /// Reads `[{"Name": .., "Alias": ..}]`. A threshold's list has `Value` for `Name`.
@@ -180,10 +188,12 @@ fn operands(reader: &mut Reader, list: Option<Value<'_>>) -> Vec<Operand> {
     let items = list.map(|list| list.items(reader)).unwrap_or_default();
     let operand = |item: Value<'_>| {
         let (mut name, mut alias) = (None, None);
-        let is_object = item.members(reader, |key, value| match key.written() {
-            "Name" | "Value" => name = Some(value),
-            "Alias" => alias = Some(value),
-            _ => {}
+        let is_object = item.members(reader, |key, value| {
+            if key.is("Name") || key.is("Value") {
+                name = Some(value);
+            } else if key.is("Alias") {
+                alias = Some(value);
+            }
         });
         if !is_object {
             return None;
@@ -195,18 +205,26 @@ fn operands(reader: &mut Reader, list: Option<Value<'_>>) -> Vec<Operand> {
     items.into_iter().filter_map(operand).collect()
 }
 
+/// Until 2024 a threshold was free text, such as `> 15`, which is passed over.
 fn threshold(reader: &mut Reader, object: Value<'_>) -> Option<Threshold> {
-    let entry = Some(object).filter(|object| !object.is_blank())?.entry(reader)?;
+    let entry = Some(object).filter(|object| object.is_object())?.entry(reader)?;
     let text = entry.formula.filter(|text| !text.is_blank())?;
     let metrics = operands(reader, entry.threshold_metrics);
-    Some(Threshold { formula: formula(reader, text), metrics })
+    Some(Threshold { formula: formula(text), metrics })
 }
 
-fn warn_of_undeclared_alias(reader: &mut Reader, metric: &Metric) {
+fn check_aliases(reader: &mut Reader, metric: &Metric) {
     const BUILT_IN: [&str; 8] =
         ["min", "max", "if", "else", "and", "or", "not", "DURATIONTIMEINSECONDS"];
-    let aliases = metric.events.iter().chain(&metric.constants).map(|operand| &*operand.alias);
-    let mut known: HashSet<&str> = aliases.chain(BUILT_IN).collect();
+    let mut known = HashSet::from(BUILT_IN);
+    let mut meanings = HashMap::new();
+    for Operand { alias, name, location } in metric.events.iter().chain(&metric.constants) {
+        known.insert(alias);
+        if meanings.insert(alias, name).is_some_and(|earlier| earlier != name) {
+            let why = format_args!("the metric gives `{alias}` two meanings");
+            reader.leave_out(Severity::Error, location.clone(), why);
+        }
+    }
     let location = &metric.formula.location;
     for word in location.text().split(|c: char| !c.is_alphanumeric() && !"_.\\".contains(c)) {
         if word.starts_with(char::is_alphabetic) && known.insert(word) {
@@ -220,8 +238,11 @@ fn read_latencies(reader: &mut Reader, table: Value<'_>) {
     #[derive(Deserialize)]
     #[serde(rename_all = "UPPERCASE")]
     struct Cycles {
+        #[serde(alias = "min", alias = "Min")]
         min: f64,
+        #[serde(alias = "mean", alias = "Mean")]
         mean: f64,
+        #[serde(alias = "max", alias = "Max")]
         max: f64,
     }
 

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::Location;
+use super::json_entry::Entry;
 use super::reader::{Radix, Reader};
 use super::source::Source;
 
@@ -56,16 +57,37 @@ impl<'a> Value<'a> {
         matches!(self.written(), "" | "na" | "NA" | "null")
     }
 
+    /// Whether it is "none" or zero.
+    pub(super) fn is_nothing(self) -> bool {
+        self.is_blank() || Radix::Prefixed.parse(self.written()) == Some(0)
+    }
+
+    pub(super) fn is_null(self) -> bool {
+        self.json == "null"
+    }
+
+    pub(super) fn is_object(self) -> bool {
+        self.json.starts_with('{')
+    }
+
+    /// Whether it is the string `word`, in any letter case.
+    pub(super) fn is(self, word: &str) -> bool {
+        self.written().eq_ignore_ascii_case(word)
+    }
+
     /// A number, where "none" is 0.
     pub(super) fn number<T: TryFrom<u64> + Default>(self, reader: &mut Reader) -> Option<T> {
         match self.written() {
-            "0" => Some(T::default()),
+            "0" | "false" => Some(T::default()),
+            "true" => T::try_from(1).ok(),
             _ if self.is_blank() => Some(T::default()),
             digits => self.item(reader, digits),
         }
     }
 
     fn item<T: TryFrom<u64>>(self, reader: &mut Reader, digits: &str) -> Option<T> {
+        // A spreadsheet or a data frame writes a whole number as `2.0`.
+        let digits = digits.strip_suffix(".0").unwrap_or(digits);
         let valid = Radix::Prefixed.parse(digits).and_then(|number| number.try_into().ok());
         valid.or_else(|| reader.number(self.source.locate(digits), Radix::Prefixed))
     }
@@ -127,9 +149,9 @@ impl<'a> Value<'a> {
 
     /// Reads an object with the keys of an event or metric.
     pub(super) fn entry(self, reader: &mut Reader) -> Option<Entry<'a>> {
-        let (mut entry, mut unknown) = (Entry::default(), Vec::new());
-        let is_object = self.members(reader, |key, value| entry.set(key, value, &mut unknown));
-        entry.review(reader, &unknown);
+        let (mut entry, mut odd) = (Entry::default(), Vec::new());
+        let is_object = self.members(reader, |key, value| entry.set(key, value, &mut odd));
+        entry.review(reader, &odd);
         is_object.then_some(entry)
     }
 
@@ -196,141 +218,3 @@ impl<'a, F: FnMut(Value<'a>, Value<'a>)> DeserializeSeed<'a> for Members<'a, F> 
 #[derive(Deserialize)]
 #[serde(transparent)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-// Not derived: the files' own tools accept a repeated key, and misspelt keys need their places.
-macro_rules! entry {
-    ($($field:ident: $key:literal,)*) => {
-        /// One event or metric.
-        #[derive(Clone, Copy, Default)]
-        pub(super) struct Entry<'a> {
-            $(pub(super) $field: Option<Value<'a>>,)*
-            /// One of [`SELECTING_KEYS`] seems to be misspelt.
-            pub(super) is_doubtful: bool,
-        }
-
-        const KEYS: &[&str] = &[$($key),*];
-
-        impl<'a> Entry<'a> {
-            fn slot(&mut self, key: &str) -> Option<&mut Option<Value<'a>>> {
-                match key {
-                    $($key => Some(&mut self.$field),)*
-                    _ => None,
-                }
-            }
-
-            /// This entry, with whatever it lacks taken from `base`.
-            pub(super) fn over(self, base: &Self) -> Self {
-                let is_doubtful = self.is_doubtful || base.is_doubtful;
-                Self { $($field: self.$field.or(base.$field),)* is_doubtful }
-            }
-        }
-    };
-}
-
-entry! {
-    event_name: "EventName",
-    standard_name: "ArchStdEvent",
-    summary: "BriefDescription",
-    details: "PublicDescription",
-    unit: "Unit",
-    code: "EventCode",
-    config: "ConfigCode",
-    unit_mask: "UMask",
-    second_unit_mask: "UMaskExt",
-    counters: "Counter",
-    counters_without_smt: "CounterHTOff",
-    threshold: "CounterMask",
-    invert: "Invert",
-    edge: "EdgeDetect",
-    equal: "Equal",
-    any_thread: "AnyThread",
-    registers: "MSRIndex",
-    register_value: "MSRValue",
-    restriction: "ProgrammingRestriction",
-    alone: "TakenAlone",
-    pebs: "PEBS",
-    precise: "Precise",
-    pebs_record: "CollectPEBSRecord",
-    deprecated: "Deprecated",
-    errata: "Errata",
-    period: "SampleAfterValue",
-    metric_name: "MetricName",
-    legacy_name: "LegacyName",
-    metric_groups: "MetricGroup",
-    expression: "MetricExpr",
-    threshold_expression: "MetricThreshold",
-    scale_unit: "ScaleUnit",
-    formula: "Formula",
-    events: "Events",
-    constants: "Constants",
-    unit_of_measure: "UnitOfMeasure",
-    level: "Level",
-    parent: "ParentCategory",
-    metric_threshold: "Threshold",
-    threshold_metrics: "ThresholdMetrics",
-}
-
-impl<'a> Entry<'a> {
-    /// Takes one member of the object, or adds its key to `unknown`.
-    pub(super) fn set(&mut self, key: Value<'a>, value: Value<'a>, unknown: &mut Vec<Value<'a>>) {
-        let name = key.written();
-        match self.slot(name) {
-            Some(slot) => *slot = Some(value).filter(|value| value.json != "null"),
-            None if is_ignored(name) => {}
-            None => unknown.push(key),
-        }
-    }
-
-    /// Once every member is in, warns of the `unknown` keys that look misspelt.
-    pub(super) fn review(&mut self, reader: &mut Reader, unknown: &[Value<'_>]) {
-        for key in unknown {
-            let Some(meant) = misspelt_key(key.written()) else { continue };
-            let matters = SELECTING_KEYS.contains(&meant)
-                && self.slot(meant).is_some_and(|slot| slot.is_none());
-            self.is_doubtful |= matters;
-            let outcome = if matters { "the event is left out" } else { "it is ignored" };
-            reader.warn(key.location(), format!("unknown key, so {outcome}; is `{meant}` meant?"));
-        }
-    }
-}
-
-/// Keys without which an event still encodes, but counts something else.
-const SELECTING_KEYS: [&str; 9] = [
-    "UMask",
-    "UMaskExt",
-    "CounterMask",
-    "Invert",
-    "EdgeDetect",
-    "AnyThread",
-    "MSRIndex",
-    "MSRValue",
-    "Unit",
-];
-
-/// Common keys that say nothing we use. Listing them spares a search for a misspelling.
-fn is_ignored(key: &str) -> bool {
-    matches!(
-        key,
-        "PEBScounters"
-            | "PDISTCounter"
-            | "PDIR_COUNTER"
-            | "PRECISE_STORE"
-            | "Data_LA"
-            | "L1_Hit_Indication"
-            | "Offcore"
-            | "Offmodule"
-            | "Speculative"
-            | "ELLC"
-            | "CounterType"
-            | "FCMask"
-            | "PortMask"
-    )
-}
-
-fn misspelt_key(key: &str) -> Option<&'static str> {
-    let is_near = |known: &&str| {
-        key.eq_ignore_ascii_case(known)
-            || known.len().abs_diff(key.len()) <= 1 && strsim::osa_distance(key, known) == 1
-    };
-    KEYS.iter().copied().find(is_near)
-}

@@ -4,9 +4,10 @@ use pmukit_core::{
     Counter, CounterSet, EventFlags, Filter, RegisterAddress, Route, Routes, Selection,
 };
 
-use super::json::{Entry, List, Value, text_of};
+use super::json::{List, Value, text_of};
+use super::json_entry::Entry;
 use super::reader::Reader;
-use super::{EventRecord, UncoreEvent};
+use super::{EventRecord, Severity, UncoreEvent};
 
 /// MSR_OFFCORE_RSP_0 and MSR_OFFCORE_RSP_1.
 pub(super) const OFFCORE_REGISTERS: [u32; 2] = [0x1a6, 0x1a7];
@@ -17,39 +18,40 @@ pub(super) fn read(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) {
         return reader.error(name.location(), "an event's name cannot be empty");
     }
     let unit = entry.unit.map(Value::text).filter(|unit| !unit.is_empty() && unit != "cpu");
-    match unit {
-        Some(unit) if !unit.starts_with("cpu_") => {
-            for number in [entry.code, entry.config, entry.unit_mask].into_iter().flatten() {
-                number.numbers::<u64>(reader);
-            }
-            reader.document.uncore_events.push(UncoreEvent {
-                name: name.text().into(),
-                unit: unit.into(),
-                summary: text_of(entry.summary),
-                location: name.location(),
-            });
-        }
-        core_pmu => {
-            let Some(mut record) = core_event(reader, entry, name) else {
-                return reader.document.left_out.push(name.location());
-            };
-            record.core_pmu = core_pmu.map(Into::into);
-            reader.document.events.push(record);
-        }
+    if entry.is_core_event() {
+        let record = core_event(reader, entry, name);
+        let core_pmu = unit.map(Into::into);
+        return reader
+            .end_event(name.location(), record.map(|record| EventRecord { core_pmu, ..record }));
     }
+    for number in [entry.code, entry.config, entry.unit_mask].into_iter().flatten() {
+        number.numbers::<u64>(reader);
+    }
+    reader.document.uncore_events.push(UncoreEvent {
+        name: name.text().into(),
+        unit: unit.unwrap_or_default().into(),
+        summary: text_of(entry.summary),
+        location: name.location(),
+    });
 }
 
 fn core_event(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) -> Option<EventRecord> {
-    let errors_before = reader.document.errors;
+    // perf would add these to the event's encoding, or scale its count.
+    for value in [entry.filter, entry.code_extension, entry.scale_unit].into_iter().flatten() {
+        if !value.is_nothing() && entry.metric_name.is_none() {
+            let why = "pmukit does not apply this to an event of the core";
+            reader.leave_out(Severity::Warning, value.location(), why);
+        }
+    }
     let mut selection = Selection::default();
     selection.filter = filter(reader, entry);
     selection.alone = number::<u8>(reader, entry.alone) != 0;
     let mut flags = flags(reader, entry);
-    let default_period = number(reader, entry.period);
+    let default_period = reader.leniently(|reader| number(reader, entry.period));
     let extra: u64 = number(reader, entry.register_value);
     let lists = Lists::read(reader, entry);
     let without_smt = entry.counters_without_smt.map(|list| counters(reader, list));
-    if reader.document.errors > errors_before || entry.is_doubtful {
+    if reader.obstacle.is_some() {
         return None;
     }
 
@@ -68,8 +70,8 @@ fn core_event(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) -> Option
         Some(_) => selection.extra = Some(extra),
         None if extra == 0 => {}
         None => {
-            let message = "no `MSRIndex` says where this value goes, so the event is left out";
-            reader.warn(entry.register_value?.location(), message);
+            let why = "the event has no `MSRIndex` to say where this value goes";
+            reader.leave_out(Severity::Warning, entry.register_value?.location(), why);
             return None;
         }
     }
@@ -201,7 +203,7 @@ impl Lists {
 
     fn routes(&self, reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) -> Option<Routes> {
         if self.codes.is_empty() {
-            reader.warn(name.location(), "this event has no `EventCode`, so it is left out");
+            reader.leave_out(Severity::Warning, name.location(), "this event has no `EventCode`");
             return None;
         }
         let selects = self.codes.len().max(self.masks.len());

@@ -5,10 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::json::{Entry, Value, names_in, text_of};
+use super::json::{Value, names_in, text_of};
+use super::json_entry::Entry;
 use super::reader::{Reader, count_distinct, file_name, files_in, folder_of};
 use super::source::Source;
-use super::{Architecture, Format, Formula, FormulaKind, LoadError, Metric, Threshold, json_event};
+use super::{
+    Architecture, Format, Formula, FormulaKind, LoadError, Metric, Severity, Threshold, json_event,
+};
 
 /// Standard entries by lower-case name, each with its size in the file.
 type Standards<'a> = HashMap<String, (Entry<'a>, usize)>;
@@ -22,7 +25,7 @@ pub(super) fn read(reader: &mut Reader, sources: &[Arc<Source>]) -> Result<Forma
     let top = folder.ancestors().take(5).find(|folder| is_architecture_folder(folder));
     let mut standard_sources = Vec::new();
     if let Some(top) = top
-        && sources.iter().any(|source| source.text.contains("\"ArchStdEvent\""))
+        && sources.iter().any(|source| source.text.to_ascii_lowercase().contains("archstdevent"))
     {
         for path in files_in(top, "json")? {
             standard_sources.push(reader.open(&path)?);
@@ -33,6 +36,7 @@ pub(super) fn read(reader: &mut Reader, sources: &[Arc<Source>]) -> Result<Forma
     let mut tally = Tally::default();
     for source in sources {
         for item in Value::whole(source).items(reader) {
+            reader.begin();
             let Some(mut entry) = item.entry(reader) else { continue };
             if let Some(name) = entry.standard_name {
                 let Some((standard, size)) = standards.get(&name.text().to_lowercase()) else {
@@ -42,6 +46,7 @@ pub(super) fn read(reader: &mut Reader, sources: &[Arc<Source>]) -> Result<Forma
                 reader.spend(&source.path, *size)?;
                 entry = entry.over(standard);
             }
+            entry.check_spelling(reader);
             tally.read(reader, item, &entry);
         }
     }
@@ -133,27 +138,43 @@ impl Tally {
 }
 
 fn read_metric(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) {
-    let Some(expression) = entry.expression else {
-        return reader.warn(name.location(), "this metric has no `MetricExpr`, so it is left out");
-    };
-    let mut formula =
-        |text: Value<'_>| Formula::read(reader, FormulaKind::Linux, &text.text(), text.location());
-    let mut metric = Metric::new(&name.text(), formula(expression), name.location());
+    let formula = |text: Value<'_>| Formula::new(FormulaKind::Linux, &text.text(), text.location());
+    if entry.expression.is_none() {
+        reader.leave_out(Severity::Warning, name.location(), "this metric has no `MetricExpr`");
+    }
+    let expression = formula(entry.expression.unwrap_or(name));
+    let mut metric = Metric::new(&name.text(), expression, name.location());
     metric.threshold = (entry.threshold_expression.filter(|text| !text.is_blank()))
         .map(|text| Threshold { formula: formula(text), metrics: Vec::new() });
     metric.summary = text_of(entry.summary.or(entry.details));
     metric.groups = names_in(entry.metric_groups);
     metric.pmu = entry.unit.map(|unit| unit.text().into());
-    if let Some(scale_unit) = entry.scale_unit {
-        let text = scale_unit.text();
-        let Some((scale, unit)) = split_scale(&text) else {
-            let message =
-                "expected a number and then a unit, such as `100%`; the metric is left out";
-            return reader.warn(scale_unit.location(), message);
-        };
-        (metric.scale, metric.unit) = (scale, unit.into());
-    }
-    reader.document.metrics.push(metric);
+    read_scale(reader, entry, &mut metric);
+    reader.end_metric(metric);
+}
+
+/// Applies the entry's `ScaleUnit`, if it has one.
+pub(super) fn read_scale(reader: &mut Reader, entry: &Entry<'_>, metric: &mut Metric) {
+    let Some(value) = entry.scale_unit.filter(|value| !value.is_blank()) else { return };
+    let text = value.text();
+    let continues_number = |unit: &str| {
+        let digits = unit.trim_start_matches([',', '.', '_', '\'']);
+        digits.starts_with(|c: char| c.is_ascii_digit())
+            && (digits.len() < unit.len() || digits.starts_with('0'))
+    };
+    let why = match split_scale(&text) {
+        None => "the metric's scale is not a number and then a unit, such as `100%`",
+        Some((_, unit)) if continues_number(unit) => {
+            "the metric's scale has a comma or another separator in its number, which takes only a \
+             decimal point"
+        }
+        Some((scale, _)) if !scale.is_normal() => "the metric's scale is zero or out of range",
+        Some((scale, unit)) => {
+            (metric.scale, metric.unit) = (scale, unit.into());
+            return;
+        }
+    };
+    reader.leave_out(Severity::Error, value.location(), why);
 }
 
 /// Splits `1e3per_1k_instr` after the longest start that is a number.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use pmukit_core::{CoreType, CpuIdentity, X86Identity};
 use regex_lite::{Regex, RegexBuilder};
 
-use super::reader::{Radix, Reader};
+use super::detect::TELLING_LINES;
+use super::reader::{Radix, Reader, before_comment};
+use super::separated::{Splitter, is_separator_hint};
 use super::source::Source;
 use super::{Format, LoadError};
 
@@ -44,7 +46,8 @@ impl MapFile {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
         let mut reader = Reader::new(path.as_ref());
         let source = reader.open(path.as_ref())?;
-        let format = read(&mut reader, &source)?;
+        let splitter = source.lines().take(TELLING_LINES).find_map(splitter_for);
+        let format = read(&mut reader, &source, splitter.unwrap_or_else(|| Splitter::new(b',')))?;
         Ok(Self { rows: reader.finish(format).without_errors()?.map_rows })
     }
 
@@ -79,25 +82,52 @@ impl MapRow {
     }
 }
 
-/// Whether `line`, the first of a file, is a map's heading or one of its rows.
-pub(super) fn recognizes(line: &str) -> bool {
-    is_heading(line) || line.rsplit(',').next().is_some_and(|kind| kind.trim() == "core")
+/// Intel's columns, in their usual order. Linux's files have the first four, and may not name them.
+const COLUMNS: [&str; 7] = [
+    "familymodel",
+    "version",
+    "filename",
+    "eventtype",
+    "coretype",
+    "nativemodelid",
+    "corerolename",
+];
+
+/// What splits a map, if `line` is one's heading or one of its rows.
+pub(super) fn splitter_for(line: &str) -> Option<Splitter> {
+    Splitter::fitting(line, |fields| {
+        columns(fields).is_some() || fields.get(3).is_some_and(|it| before_comment(it) == "core")
+    })
 }
 
-fn is_heading(line: &str) -> bool {
-    const FIRST_COLUMN: &str = "Family-model";
-    let start = line.trim_start_matches('"').get(..FIRST_COLUMN.len());
-    start.is_some_and(|start| start.eq_ignore_ascii_case(FIRST_COLUMN))
+/// The position of each of [`COLUMNS`], if `fields` are a heading.
+fn columns(fields: &[&str]) -> Option<[Option<usize>; 7]> {
+    let positions = COLUMNS.map(|name| {
+        fields.iter().position(|field| {
+            let letters = field.bytes().filter(u8::is_ascii_alphabetic);
+            letters.map(|byte| byte.to_ascii_lowercase()).eq(name.bytes())
+        })
+    });
+    positions[0].map(|_| positions)
 }
 
-pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, LoadError> {
-    for line in source.lines().filter(|line| !is_heading(line)) {
-        // As in Linux, a field cannot hold a comma.
-        let fields: Vec<_> = line.split(',').map(|field| field.trim().trim_matches('"')).collect();
-        if fields.iter().all(|field| field.is_empty()) {
+pub(super) fn read(
+    reader: &mut Reader,
+    source: &Arc<Source>,
+    mut splitter: Splitter,
+) -> Result<Format, LoadError> {
+    let mut positions = std::array::from_fn(Some);
+    for line in source.lines().filter(|line| !is_separator_hint(line)) {
+        let fields = splitter.split(before_comment(line));
+        if let Some(named) = columns(&fields) {
+            positions = named;
+            continue;
+        } else if fields.iter().all(|field| field.is_empty()) {
             continue;
         }
-        let [pattern, version, path, kind, ref hybrid @ ..] = fields[..] else {
+        let row = positions.map(|position| fields.get(position?).copied());
+        let [Some(pattern), Some(version), Some(path), Some(kind), core_kind, model, role] = row
+        else {
             reader.error(
                 source.locate(line),
                 "expected a pattern, version, path and kind, with commas between",
@@ -113,8 +143,8 @@ pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, 
                 continue;
             }
         };
-        let core_type = match *hybrid {
-            [kind, model, ..] if !kind.is_empty() => {
+        let core_type = match core_kind.zip(model) {
+            Some((kind, model)) if !kind.is_empty() => {
                 let kind = reader.number(source.locate(kind), Radix::Prefixed);
                 let model = reader.number(source.locate(model), Radix::Prefixed);
                 kind.zip(model).map(|(kind, native_model)| CoreType { kind, native_model })
@@ -125,9 +155,9 @@ pub(super) fn read(reader: &mut Reader, source: &Arc<Source>) -> Result<Format, 
             pattern: pattern.into(),
             version: version.into(),
             path: path.trim_start_matches('/').into(),
-            kind: kind.into(),
+            kind: kind.to_lowercase(),
             core_type,
-            role: hybrid.get(2).copied().unwrap_or_default().into(),
+            role: role.unwrap_or_default().into(),
             regex,
         });
     }

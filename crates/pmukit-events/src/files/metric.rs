@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Location;
-use super::reader::Reader;
+use super::{Diagnostic, Location};
 
 /// A named formula over events. A PAPI preset is one, even if it only renames an event.
 #[derive(Clone, Debug)]
@@ -38,6 +37,8 @@ pub struct Metric {
     pub cpus: Arc<[String]>,
     /// The PMU that a Linux metric is tied to.
     pub pmu: Option<String>,
+    /// The first few warnings about it.
+    pub warnings: Vec<Diagnostic>,
     /// Where its name is.
     pub location: Location,
 }
@@ -59,6 +60,7 @@ impl Metric {
             threshold: None,
             cpus: Arc::default(),
             pmu: None,
+            warnings: Vec::new(),
             location,
         }
     }
@@ -77,19 +79,8 @@ pub struct Formula {
 }
 
 impl Formula {
-    /// A formula, with a warning if it is empty or its parentheses do not pair up.
-    pub(super) fn read(reader: &mut Reader, kind: FormulaKind, text: &str, at: Location) -> Self {
-        let depth = text.bytes().try_fold(0usize, |depth, byte| match byte {
-            b'(' => Some(depth + 1),
-            b')' => depth.checked_sub(1),
-            _ => Some(depth),
-        });
-        if depth != Some(0) {
-            reader.warn(at.clone(), "the parentheses of this formula do not pair up");
-        } else if text.is_empty() {
-            reader.warn(at.clone(), "this formula is empty");
-        }
-        Self { kind, text: text.into(), location: at }
+    pub(super) fn new(kind: FormulaKind, text: &str, location: Location) -> Self {
+        Self { kind, text: text.into(), location }
     }
 }
 

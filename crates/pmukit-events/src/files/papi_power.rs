@@ -7,7 +7,7 @@ use pmukit_core::{Counter, Route};
 
 use super::reader::{Radix, Reader, count_distinct};
 use super::source::Source;
-use super::{Architecture, EventRecord, Format, GroupRecord, LoadError};
+use super::{Architecture, Diagnostic, EventRecord, Format, GroupRecord, LoadError};
 
 pub(super) const EVENTS: &str = "events";
 pub(super) const GROUPS: &str = "groups";
@@ -40,6 +40,9 @@ pub(super) fn read(
         false => reader.open(&given.path.with_file_name(name)),
     };
     let (events, groups) = (open(EVENTS)?, open(GROUPS)?);
+    if groups.text.trim().is_empty() {
+        return Err(LoadError::Unrecognized { path: groups.path.clone(), reason: "it is empty" });
+    }
     reader.document.architecture = Some(Architecture::Power);
     let index = read_events(reader, &events);
     read_groups(reader, &groups, &index)?;
@@ -153,10 +156,14 @@ fn read_groups(
         reader.warn(source.locate(total), format!("the file has {} groups", records.len()));
     }
     let largest_event = index.values().map(|(name, codes)| name.len() + codes.len()).max();
+    let mut warnings = HashMap::new();
     for block in &records {
         reader.spend(&source.path, largest_event.unwrap_or(0) * usize::from(counter_count))?;
-        let group = read_group(reader, source, block, index, counter_count.into());
+        let group = read_group(reader, source, block, index, counter_count.into(), &mut warnings);
         reader.document.groups.extend(group);
+    }
+    for event in &mut reader.document.events {
+        event.warnings.extend(warnings.remove(&event.name).into_iter().flatten());
     }
     reader.document.counts.groups = Some(records.len());
     Ok(())
@@ -168,6 +175,7 @@ fn read_group(
     block: &[&str],
     index: &Index<'_>,
     counter_count: usize,
+    warnings: &mut HashMap<String, Vec<Diagnostic>>,
 ) -> Option<GroupRecord> {
     let errors_before = reader.document.errors;
     let fields: Vec<_> = block[0][1..].split(',').map(str::trim).collect();
@@ -198,7 +206,9 @@ fn read_group(
             let message = format!(
                 "this index is {name}, but the group's code, {code:X}, is not that event's"
             );
+            reader.begin();
             reader.warn(source.locate(field), message);
+            warnings.insert(String::from(*name), reader.take_warnings());
         }
         members.push((counter, String::from(*name)));
     }

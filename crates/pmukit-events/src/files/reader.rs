@@ -1,6 +1,7 @@
 //! What every format's parser shares: opening files within the limits, and noting faults.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::Read;
@@ -11,27 +12,42 @@ use pmukit_core::CounterSet;
 
 use super::source::Source;
 use super::{
-    Diagnostic, Document, Format, LoadError, Location, MAX_BYTES, MAX_DIAGNOSTICS, MAX_FILES,
+    Diagnostic, Document, EventRecord, Format, LoadError, Location, MAX_BYTES, MAX_FILES, Metric,
     Severity,
 };
+
+/// How many warnings one record keeps.
+const MOST_WARNINGS: usize = 3;
 
 /// A document being read.
 pub(super) struct Reader {
     pub(super) document: Document,
     bytes_spent: usize,
-    opened: Vec<PathBuf>,
+    sources: Vec<Arc<Source>>,
+    /// The warnings about the record being read.
+    warnings: Vec<Diagnostic>,
+    /// The first fault that keeps that record out.
+    pub(super) obstacle: Option<Diagnostic>,
+    is_lenient: bool,
 }
 
 impl Reader {
     pub(super) fn new(path: &Path) -> Self {
-        Self { document: Document::empty(path), bytes_spent: 0, opened: Vec::new() }
+        Self {
+            document: Document::empty(path),
+            bytes_spent: 0,
+            sources: Vec::new(),
+            warnings: Vec::new(),
+            obstacle: None,
+            is_lenient: false,
+        }
     }
 
     pub(super) fn open(&mut self, path: &Path) -> Result<Arc<Source>, LoadError> {
-        if self.opened.len() == MAX_FILES {
+        if self.document.files.len() == MAX_FILES {
             return Err(LoadError::TooManyFiles { path: path.into() });
         }
-        self.opened.push(path.into());
+        self.document.files.push(path.into());
         let unreadable = |cause| LoadError::Io { path: path.into(), cause };
         let file = File::open(path).map_err(unreadable)?;
         let room = (MAX_BYTES - self.bytes_spent) as u64;
@@ -46,7 +62,9 @@ impl Reader {
         if memchr::memchr(0, &bytes).is_some() {
             return Err(LoadError::NotText { path: path.into() });
         }
-        Ok(Source::new(path.into(), bytes))
+        let source = Source::new(path.into(), &bytes);
+        self.sources.push(Arc::clone(&source));
+        Ok(source)
     }
 
     /// Counts bytes against the limit. Parsers call it for text that a reference repeats.
@@ -56,22 +74,75 @@ impl Reader {
         Ok(())
     }
 
+    /// Starts a record. The faults from here on are its own.
+    pub(super) fn begin(&mut self) {
+        self.warnings.clear();
+        self.obstacle = None;
+    }
+
+    /// Notes a fault that keeps the whole file from use.
     pub(super) fn error(&mut self, location: Location, message: impl Into<String>) {
-        self.document.errors += 1;
-        if self.document.errors <= MAX_DIAGNOSTICS {
-            self.keep(Severity::Error, location, message.into());
+        if self.is_lenient {
+            let message = message.into();
+            return self.warn(location, format!("{message}; nothing here depends on it"));
         }
+        let (severity, message) = (Severity::Error, message.into());
+        self.obstruct(Diagnostic { severity, message, location, is_fatal: true });
     }
 
+    /// Notes a fault that could change what the record counts, and so keeps it out.
+    pub(super) fn leave_out(&mut self, severity: Severity, location: Location, why: impl Display) {
+        let message = format!("{why}, so it is left out");
+        self.obstruct(Diagnostic { severity, message, location, is_fatal: false });
+    }
+
+    fn obstruct(&mut self, fault: Diagnostic) {
+        self.obstacle.get_or_insert_with(|| fault.clone());
+        self.document.note(fault);
+    }
+
+    /// Notes a fault that leaves the record as its own tool reads it.
     pub(super) fn warn(&mut self, location: Location, message: impl Into<String>) {
-        self.document.warnings += 1;
-        if self.document.warnings <= MAX_DIAGNOSTICS {
-            self.keep(Severity::Warning, location, message.into());
+        let (severity, message) = (Severity::Warning, message.into());
+        let fault = Diagnostic { severity, message, location, is_fatal: false };
+        if self.warnings.len() < MOST_WARNINGS {
+            self.warnings.push(fault.clone());
+        }
+        self.document.note(fault);
+    }
+
+    /// The warnings since [`Reader::begin`] or the last call.
+    pub(super) fn take_warnings(&mut self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// Reads something that changes no number, so that its errors are only warnings.
+    pub(super) fn leniently<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_lenient = true;
+        let value = read(self);
+        self.is_lenient = false;
+        value
+    }
+
+    /// Ends an event's record. There is no `record` only after a fault that keeps it out.
+    pub(super) fn end_event(&mut self, name: Location, record: Option<EventRecord>) {
+        match (&self.obstacle, record) {
+            (Some(fault), _) => self.document.left_out_events.push((name, fault.clone())),
+            (None, Some(mut record)) => {
+                record.warnings.append(&mut self.warnings);
+                self.document.events.push(record);
+            }
+            (None, None) => {}
         }
     }
 
-    fn keep(&mut self, severity: Severity, location: Location, message: String) {
-        self.document.diagnostics.push(Diagnostic { severity, message, location });
+    /// Ends a metric's record.
+    pub(super) fn end_metric(&mut self, mut metric: Metric) {
+        metric.warnings.append(&mut self.warnings);
+        match self.obstacle.clone() {
+            Some(fault) => self.document.left_out_metrics.push((metric, fault)),
+            None => self.document.metrics.push(metric),
+        }
     }
 
     /// Notes a list of counters that is written out, and gives it back.
@@ -96,11 +167,19 @@ impl Reader {
     pub(super) fn finish(mut self, format: Format) -> Document {
         self.document.format = format;
         super::rows::warn_of_hidden_events(&mut self);
-        let file_order: HashMap<&Path, usize> =
-            self.opened.iter().enumerate().map(|(order, path)| (&**path, order)).collect();
-        self.document.diagnostics.sort_by_cached_key(|Diagnostic { location, .. }| {
-            (file_order.get(location.path()).copied(), location.span().start)
-        });
+        for source in std::mem::take(&mut self.sources) {
+            let long = || source.text.find("\nLONG").filter(|_| format == Format::LikwidGroup);
+            let free_text = std::cell::LazyCell::new(long);
+            for (before, place) in source.damage() {
+                // One of OProfile's own files has a Latin-1 byte in a description.
+                let is_prose = before.trim_start().starts_with('#')
+                    || free_text.is_some_and(|start| start < place.span().start)
+                    || format == Format::OProfile && before.contains(" :");
+                let message = "this is not UTF-8; save the file in that encoding";
+                if is_prose { self.warn(place, message) } else { self.error(place, message) }
+            }
+        }
+        self.document.sort_faults();
         self.document
     }
 }
@@ -139,6 +218,19 @@ pub(super) fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
     let (word, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
     (word, rest.trim_start())
+}
+
+/// `text` without `prefix`, which may be in any letter case.
+pub(super) fn after_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// `text` up to a `#` that starts a word.
+pub(super) fn before_comment(text: &str) -> &str {
+    let starts_word = |&at: &usize| !text[..at].ends_with(|c: char| !c.is_whitespace());
+    let comment = text.match_indices('#').map(|(at, _)| at).find(starts_word);
+    text[..comment.unwrap_or(text.len())].trim_end()
 }
 
 pub(super) fn count_distinct<T: Eq + Hash>(items: impl IntoIterator<Item = T>) -> Option<usize> {

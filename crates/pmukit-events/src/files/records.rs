@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pmukit_core::{Counter, EventFlags, Filter, Selection};
 
-use super::Location;
+use super::{Diagnostic, Location};
 
 /// One definition of a core event. A name may have several, one for each counter.
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct EventRecord {
     pub absent_if_cpuid_bit: Option<u8>,
     /// The kernel's name for its type of core, where a description covers several.
     pub core_pmu: Option<String>,
+    /// The first few warnings about it.
+    pub warnings: Vec<Diagnostic>,
     /// Where its name is.
     pub location: Location,
 }
@@ -47,6 +49,7 @@ impl EventRecord {
             unit_mask: None,
             absent_if_cpuid_bit: None,
             core_pmu: None,
+            warnings: Vec::new(),
             location,
         }
     }

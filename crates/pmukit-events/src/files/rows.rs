@@ -192,15 +192,21 @@ pub(super) fn warn_of_hidden_events(reader: &mut Reader) {
     if !reader.document.groups.is_empty() {
         return;
     }
-    let events = std::mem::take(&mut reader.document.events);
+    let mut events = std::mem::take(&mut reader.document.events);
     let mut first_of_name = HashMap::with_capacity(events.len());
-    for event in &events {
+    let mut hidden = Vec::new();
+    for (position, event) in events.iter().enumerate() {
         let key = (event.name.to_ascii_uppercase(), &event.core_pmu);
         let first: &EventRecord = first_of_name.entry(key).or_insert(event);
         if !std::ptr::eq(first, event) && hides(&first.selection, &event.selection) {
             let message = format!("{} gives this name another meaning, which wins", first.location);
-            reader.warn(event.location.clone(), message);
+            hidden.push((position, message));
         }
+    }
+    for (position, message) in hidden {
+        reader.begin();
+        reader.warn(events[position].location.clone(), message);
+        events[position].warnings.extend(reader.take_warnings());
     }
     reader.document.events = events;
 }

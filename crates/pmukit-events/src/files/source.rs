@@ -1,5 +1,6 @@
 //! Files that were read, places in them, and the faults found there.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -9,20 +10,31 @@ use std::sync::{Arc, OnceLock};
 pub(super) struct Source {
     pub(super) path: PathBuf,
     pub(super) text: String,
+    /// Some bytes were not UTF-8, and each stands in the text as U+FFFD.
+    is_damaged: bool,
     line_starts: OnceLock<Vec<usize>>,
 }
 
 impl Source {
-    pub(super) fn new(path: PathBuf, bytes: Vec<u8>) -> Arc<Self> {
-        let mut text = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    pub(super) fn new(path: PathBuf, bytes: &[u8]) -> Arc<Self> {
+        let text = String::from_utf8_lossy(bytes);
+        let is_damaged = matches!(text, Cow::Owned(_));
+        let mut text = text.into_owned();
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
         if memchr::memchr(b'\r', text.as_bytes()).is_some() {
             text = text.replace("\r\n", "\n").replace('\r', "\n");
         }
-        Arc::new(Self { path, text, line_starts: OnceLock::new() })
+        Arc::new(Self { path, text, is_damaged, line_starts: OnceLock::new() })
+    }
+
+    /// For each line with bytes that are not UTF-8: the text before the first, and its place.
+    pub(super) fn damage(self: &Arc<Self>) -> impl Iterator<Item = (&str, Location)> {
+        self.text.lines().take_while(|_| self.is_damaged).filter_map(|line| {
+            let (at, mark) = line.match_indices(char::REPLACEMENT_CHARACTER).next()?;
+            Some((&line[..at], self.locate(mark)))
+        })
     }
 
     /// The place of `part`, which is a slice of this file's text.
@@ -76,7 +88,8 @@ impl Location {
     }
 
     /// The place of `part`, which is a slice of the same file.
-    pub(super) fn narrow(&self, part: &str) -> Self {
+    #[doc(hidden)]
+    pub fn narrow(&self, part: &str) -> Self {
         self.source.locate(part)
     }
 
@@ -107,9 +120,9 @@ impl fmt::Debug for Location {
 /// How much a fault matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// The file can be used. Anything that the format's own tool loads is at most this.
+    /// A mistake that the format's own tool passes over.
     Warning,
-    /// The file must not be used.
+    /// The file, or one record of it, cannot be used.
     Error,
 }
 
@@ -123,6 +136,8 @@ pub struct Diagnostic {
     pub message: String,
     /// The text at fault.
     pub location: Location,
+    /// It is an error that keeps the whole file from use.
+    pub(super) is_fatal: bool,
 }
 
 impl fmt::Display for Diagnostic {

@@ -1,8 +1,8 @@
 //! Modifiers applied to a request, and the modifiers that lie between two requests.
 
 use pmukit_core::{
-    ActiveThreads, Counter, CounterSet, Family, Pmu, Privilege, RegisterAddress, Request, Route,
-    Routes, Selection,
+    ActiveThreads, Counter, CounterSet, Family, Field, Pmu, Privilege, RegisterAddress, Request,
+    Route, Routes, Selection,
 };
 
 use super::modifiers::{Key, Modifiers};
@@ -158,18 +158,37 @@ fn confine(
     let mut routes = Routes::default();
     for route in selection.routes.iter() {
         if ((route.counters | without_smt) & present).contains(counter) {
+            let Some(code) = code_on(counter, route.code, pmu.family) else { continue };
             // There is room, since these are fewer than there were.
-            let _ = routes.push(Route { counters: counter.into(), ..*route });
+            let _ = routes.push(Route { code, counters: counter.into(), ..*route });
         }
     }
     if routes.is_empty() {
-        let possible = selection.routes.counters() & pmu.counters;
+        let takes = |route: &Route| -> CounterSet {
+            let listed = (route.counters & pmu.counters).iter();
+            listed.filter(|&other| code_on(other, route.code, pmu.family).is_some()).collect()
+        };
+        let possible = selection.routes.iter().map(takes).fold(CounterSet::EMPTY, |a, b| a | b);
         let message = format_args!("{event} cannot use {counter}; its counters are {possible}");
         return Err(event.error(Kind::OutOfRange, message));
     }
     selection.routes = routes;
     selection.counters_without_smt = None;
     Ok(())
+}
+
+/// The code that puts an event on `counter`, if it can go there. From POWER8 on, a code names its
+/// counter, from 1, or leaves it open among the first four.
+fn code_on(counter: Counter, code: u64, family: Family) -> Option<u64> {
+    const COUNTER: Field = Field::bits("pmc", 19, 16);
+    /// Run cycles and run instructions each have a counter of their own, and one of the four.
+    const TWINS: [[u64; 2]; 2] = [[0x600f4, 0x200f4], [0x500fa, 0x400fa]];
+    if !matches!(family, Family::Power8 | Family::Power9 | Family::Power10) {
+        return Some(code);
+    }
+    let moved = code & !COUNTER.mask() | COUNTER.encode(u64::from(counter.number()) + 1).ok()?;
+    let are_twins = TWINS.iter().any(|twins| twins.contains(&code) && twins.contains(&moved));
+    (moved == code || are_twins || COUNTER.get(code) == 0 && counter.number() < 4).then_some(moved)
 }
 
 /// Adds the modifiers that turn `base` into `wanted`, but for the code and the unit mask.

@@ -222,7 +222,8 @@ pub(super) fn stem(name: &str) -> &str {
 /// The row whose name is `parts` joined, if dots, hyphens and underscores are all the same. A
 /// vendor's row wins over another tool's.
 #[cold]
-pub(super) fn find_loosely(table: &EventTable, parts: &[&str]) -> Option<EventId> {
+#[doc(hidden)]
+pub fn find_loosely(table: &EventTable, parts: &[&str]) -> Option<EventId> {
     let fold =
         |byte: u8| if matches!(byte, b'.' | b'-') { b'_' } else { byte.to_ascii_uppercase() };
     let wanted = parts.iter().flat_map(|part| part.bytes()).map(fold);

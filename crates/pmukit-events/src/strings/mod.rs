@@ -46,6 +46,7 @@ mod word;
 
 pub use builtin::Builtin;
 pub use error::{EventError, EventErrorKind};
+pub use masks::find_loosely;
 pub use modifiers::Modifiers;
 pub use perf::Term;
 pub use print::Printer;

@@ -113,7 +113,7 @@ fn intel_keys_become_routes() {
             "MSRValue": "7", "ProgrammingRestriction": "MSRIndex-UMask-Counter""#,
             "2a/1@4+0x3e0 2a/2@5+0x3e1 2a/4@6+0x3e2 =0x7",
         ),
-        (r#""EventCode": "0x01", "EventCode": "0x02", "Counter": "0""#, "2/0@0"),
+        (r#""eventcode": 2.0, "Umask": "3", "counter_mask": 1, "INVERT": true"#, "2/3@0-31 c1 inv"),
     ] {
         let file = format!(r#"{{"Events": [{{"EventName": "E", {keys}}}]}}"#);
         check_rows(&[("core.json", &file)], &[&format!("E {expected}")]);
@@ -234,8 +234,7 @@ fn every_fault_is_found_in_one_run() {
         &[
             ("error l.json:2 NOWHERE", "architecture's folder"),
             ("warning l.json:3 no_code", "no `EventCode`"),
-            ("warning l.json:4 (a", "parentheses"),
-            ("warning l.json:4 percent", "a number and then a unit"),
+            ("error l.json:4 percent", "a number and then a unit"),
         ],
     );
     let metric = r#"{"Metrics": [{"MetricName": "m", "Formula": "a / b", "Events": [{"Name": "E", "Alias": "a"}]}]}"#;
@@ -277,10 +276,86 @@ fn the_first_pattern_of_a_map_that_matches_wins() {
 }
 
 #[test]
-fn an_event_whose_mask_is_under_a_misspelt_key_is_left_out() {
-    let fixture = [("l.json", r#"[{"EventName": "e", "EventCode": "0x01", "Umask": "0x02"}]"#)];
-    check_faults(&fixture, &[("warning l.json:1 Umask", "left out; is `UMask` meant")]);
-    assert!(try_load(&fixture).unwrap().table().is_empty());
+fn an_event_with_a_misspelt_key_that_selects_is_left_out() {
+    for (key, meant) in [
+        ("UnitMask", "UMask"),
+        ("UMsak", "UMask"),
+        ("CMask", "CounterMask"),
+        ("Threshold", "CounterMask"),
+        ("edge", "EdgeDetect"),
+    ] {
+        let events = format!(
+            r#"[{{"EventName": "e", "EventCode": "0x01", "{key}": "1"}}, {{"EventName": "f", "EventCode": "2"}}]"#
+        );
+        for text in [format!(r#"{{"Events": {events}}}"#), events] {
+            let document = try_load(&[("e.json", &text)]).unwrap().without_errors().unwrap();
+            assert!(
+                document.left_out("e").unwrap().message.contains(&format!("`{meant}`")),
+                "{key}"
+            );
+            assert_eq!(rows(&document.table()), ["f 2/0@0-31"]);
+        }
+    }
+}
+
+#[test]
+fn an_event_keeps_the_warnings_about_its_keys() {
+    for (keys, words) in [(r#""EventCode": "2""#, "repeated"), (r#""Novel": "1""#, "unknown key")] {
+        let text = format!(r#"[{{"EventName": "e", "EventCode": "1", {keys}}}]"#);
+        let document = try_load(&[("e.json", &text)]).unwrap();
+        assert!(document.events()[0].warnings[0].message.contains(words));
+    }
+}
+
+#[test]
+fn a_scale_is_applied_or_the_metric_is_left_out() {
+    for (member, expected) in [
+        (r#""Scaleunit": "100%""#, Ok(100.0)),
+        (r#""ScaleUnit": "1 64B lines""#, Ok(1.0)),
+        (r#""ScaleUnit": "0,001k""#, Err("comma")),
+        (r#""ScaleUnit": "1,5k""#, Err("comma")),
+        (r#""ScaleUnit": "1 000k""#, Err("separator")),
+        (r#""ScaleUnit": "0k""#, Err("zero")),
+        (r#""Scale": "100""#, Err("`ScaleUnit`")),
+    ] {
+        let text = format!(r#"[{{"MetricName": "m", "MetricExpr": "a", {member}}}]"#);
+        let document = try_load(&[("m.json", &text)]).unwrap();
+        match expected {
+            Ok(scale) => assert_eq!(document.metrics()[0].scale, scale),
+            Err(words) => {
+                assert!(document.left_out_metrics()[0].1.message.contains(words), "{member}")
+            }
+        }
+    }
+}
+
+#[test]
+fn what_changes_no_number_does_not_refuse_an_intel_metric() {
+    for member in [
+        r#""Threshold": "> 15""#,
+        r#""Level": "n/a""#,
+        r#""Threshold": {"Formula": "a", "ThresholdMetrics": 1}"#,
+    ] {
+        let text = format!(r#"{{"Metrics": [{{"MetricName": "m", "Formula": "1", {member}}}]}}"#);
+        let document = try_load(&[("m.json", &text)]).unwrap();
+        assert!(!document.has_errors() && document.metrics().len() == 1, "{member}");
+    }
+}
+
+#[test]
+fn a_map_is_read_as_a_spreadsheet_saves_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for text in [
+        "\"GenuineIntel-6-5{1,2}\",V1,a.json,core\n",
+        "GenuineIntel-6-55;V1;a.json;core\n",
+        "GenuineIntel-6-55\tV1\ta.json\tcore # mine\n",
+        "sep=;\nEvent type;File name;Version;Family model\nCore;a.json;V1;GenuineIntel-6-55\n",
+    ] {
+        std::fs::write(folder.path().join("map"), text).unwrap();
+        let map = MapFile::load(folder.path().join("map")).unwrap();
+        let row = map.matching("GenuineIntel-6-55-4".parse().unwrap()).next().unwrap();
+        assert_eq!((&*row.path, &*row.kind), ("a.json", "core"), "{text}");
+    }
 }
 
 #[test]

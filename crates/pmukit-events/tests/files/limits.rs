@@ -63,7 +63,6 @@ fn what_is_no_description_says_why() {
         ("empty", " \n", "it is empty"),
         ("letter", "Dear reader,\n", "none of Intel's"),
         ("remark.json", "// Mine\n[]\n", "before the first bracket"),
-        ("presets.csv", "CPU;x\nPRESET;P;NOT_DERIVED;A\n", "separated by commas"),
         ("wide.json", "[\0]\0", "save it as UTF-8"),
         ("absent/", "", "cannot read"),
     ] {

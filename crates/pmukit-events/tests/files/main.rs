@@ -58,7 +58,11 @@ fn check_faults(fixture: Fixture<'_>, expected: &[(&str, &str)]) {
         assert!(fault.message.contains(words), "`{words}` is not in: {}", fault.message);
     }
     let has_errors = places.iter().any(|place| place.starts_with("error"));
-    assert_eq!(document.without_errors().is_err(), has_errors);
+    assert_eq!(document.has_errors(), has_errors);
+    let is_fatal = |fault: &files::Diagnostic| {
+        fault.severity == Severity::Error && !fault.message.ends_with("left out")
+    };
+    assert_eq!(faults.iter().any(is_fatal), document.without_errors().is_err());
 }
 
 /// A row as `NAME code/mask@counters+register ...`, and then whatever else is set.

@@ -144,12 +144,28 @@ nonsense
         &[
             ("warning p.csv:1 EARLY", "no `CPU` line"),
             ("warning p.csv:4 P", "line 3"),
-            ("warning p.csv:5 A", "expected a kind"),
+            ("warning p.csv:5 A", "lacks a kind"),
             ("warning p.csv:6 B PRESET", "another preset"),
             ("warning p.csv:7 N2", "not among the events"),
             ("warning p.csv:8 N0|+|", "do not pair up"),
-            ("warning p.csv:9 EMPTY", "no event"),
+            ("warning p.csv:9 EMPTY", "lists no event"),
             ("warning p.csv:10 nonsense", "expected `CPU,name`"),
         ],
     );
+}
+
+#[test]
+fn presets_read_the_same_from_a_spreadsheet_and_with_comments() {
+    let clean = "CPU,x\nPRESET,P,DERIVED_INFIX,N0 * # / N1,A,B\n";
+    for typed in [
+        clean.replace(',', ";"),
+        clean.replace(',', "\t"),
+        format!("sep=;\n{}", clean.replace(',', ";")),
+        clean.replace('\n', " # mine, really\n"),
+        clean.replace('\n', ",,# mine,C\n"),
+        "\"CPU\",\"x\"\n\"PRESET\",\"P\",\"DERIVED_INFIX\",\"N0 * # / N1\",\"A\",\"B\"\n".into(),
+    ] {
+        let expected = ["P = Infix N0 * # / N1 [N0=A N1=B] <x>"];
+        assert_eq!(metrics(&load(&[("p.csv", &typed)])), expected, "{typed}");
+    }
 }

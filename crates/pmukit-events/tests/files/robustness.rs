@@ -32,7 +32,7 @@ fn contents(document: &Document) -> String {
 #[test]
 fn each_way_of_saving_a_file_loads_as_the_clean_one_does() {
     type Save = fn(&str) -> Vec<u8>;
-    let ways: [(&str, Save); 9] = [
+    let ways: [(&str, Save); 8] = [
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("CR", |text| text.replace('\n', "\r").into()),
         ("byte-order mark", |text| format!("\u{feff}{text}").into()),
@@ -41,10 +41,6 @@ fn each_way_of_saving_a_file_loads_as_the_clean_one_does() {
         ("spaces for tabs", |text| text.replace('\t', "    ").into()),
         ("indented", |text| format!("  {}", text.replace('\n', "\n  ")).into()),
         ("empty lines", |text| format!("\n{}", text.replace('\n', "\n\n")).into()),
-        ("Latin-1 in a comment", |text| match text.split_once(" A comment") {
-            Some((before, after)) => [before.as_bytes(), b" caf\xe9", after.as_bytes()].concat(),
-            None => text.into(),
-        }),
     ];
     for fixture in FIXTURES {
         let clean = contents(&load(fixture));
@@ -57,6 +53,22 @@ fn each_way_of_saving_a_file_loads_as_the_clean_one_does() {
                 fixture[0].0
             );
         }
+    }
+}
+
+#[test]
+fn bytes_that_are_not_utf_8_are_an_error_at_their_place_unless_they_are_in_prose() {
+    for (name, text, line, is_usable) in [
+        ("m.json", "[\n{\"MetricName\": \"caf~\", \"MetricExpr\": \"1\"}]", 2, false),
+        ("G.txt", "EVENTSET\nPMC0 A\nMETRICS\nCaf~ PMC0\n", 4, false),
+        ("G.txt", "EVENTSET\nPMC0 A\nMETRICS\nA PMC0\nLONG\nCaf~\n", 6, true),
+        ("t.txt", "# Caf~\nEVENT_A 0x1 PMC\n", 1, true),
+    ] {
+        let latin_1 = text.bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
+        let document = try_load_bytes(&[(name, latin_1)]).unwrap();
+        let [fault] = document.diagnostics() else { panic!("{document:?}") };
+        assert!(fault.message.contains("UTF-8") && fault.location.line() == line, "{fault}");
+        assert_eq!(document.without_errors().is_ok(), is_usable, "{text}");
     }
 }
 

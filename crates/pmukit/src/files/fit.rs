@@ -3,14 +3,14 @@
 
 use pmukit_core::table::{EventTable, TableBuilder};
 use pmukit_core::{CoreType, CpuIdentity, EventFlags, Family, Pmu, X86Vendor};
-use pmukit_tables::{Cpu, by_name};
 
-use super::{Architecture, Document, Format, TableError};
-use crate::{Core, Knowledge, Target};
+use super::{Architecture, Document, Format, TableError, origin};
+use crate::{Core, Target};
 
 pub(super) fn check_architecture(document: &Document, target: &Target) -> Result<(), TableError> {
     let Some(core) = target.cores().first() else { return Ok(()) };
-    let described = match document.architecture() {
+    let named = || architecture(&origin::of_likwid_table(document)?.cores().next()?.0);
+    let described = match document.architecture().or_else(named) {
         Some(described) if !suits(described, architecture(&core.pmu)) => described.to_string(),
         _ if document.events().is_empty() => return Ok(()),
         _ if core.pmu.family == Family::NetBurst && document.format() != Format::OProfile => {
@@ -62,46 +62,14 @@ fn groups_of(pmu: &Pmu) -> Option<bool> {
     }
 }
 
-/// Whether a POWER description is in a folder named after another generation, or uses PMC7 or PMC8
+/// Whether a POWER description or its folder is named after another generation, or uses PMC7 or PMC8
 /// on a processor without them.
 fn is_other_generation(document: &Document, pmu: &Pmu) -> bool {
-    let named_family = || Some(model_of_folder(document)?.cores().next()?.0.family);
+    let named = || origin::of_likwid_table(document).or_else(|| origin::of_folder(document));
+    let named_family = || Some(named()?.cores().next()?.0.family);
     let mut members = document.groups().iter().flat_map(|group| &group.members);
     named_family().is_some_and(|family| family != pmu.family)
         || members.any(|(counter, _)| counter.number() >= 6 && !pmu.counters.contains(*counter))
-}
-
-/// The model that a description's folder is named after, as OProfile's, PAPI's and Linux's are.
-fn model_of_folder(document: &Document) -> Option<Cpu> {
-    let path = document.path().canonicalize().ok()?;
-    let mut names = path.ancestors().find(|path| path.is_dir())?.iter().rev();
-    let name = names.next()?.to_str()?;
-    let architecture = names.next().and_then(|name| name.to_str()).unwrap_or_default();
-    by_name(&format!("{architecture}/{name}"))
-        .or_else(|| by_name(name))
-        .or_else(|| by_name(&format!("ppc64/{name}")))
-}
-
-/// The model that a file is named after, as Intel's and LIKWID's are.
-fn model_of_file(document: &Document) -> Option<Cpu> {
-    let stem = document.path().file_stem()?.to_str()?;
-    let likwid = || stem.strip_prefix("perfmon_")?.strip_suffix("_events");
-    by_name(&stem.strip_suffix("_core").or_else(likwid)?.replace('_', "-"))
-}
-
-/// The model that `target`'s events are named after, if they come from a file and it is another.
-pub(super) fn other_model(
-    document: &Document,
-    target: &pmukit_plan::Target,
-) -> Option<&'static str> {
-    let is_alone = target.cpu().is_none() && target.identity().is_none();
-    if is_alone || target.knowledge() != Knowledge::File {
-        return None;
-    }
-    let model = model_of_file(document).or_else(|| model_of_folder(document))?;
-    let is_ours = |pmu: &Pmu| target.cores().iter().any(|core| core.pmu.name == pmu.name);
-    let is_common = model.name().ends_with("-architectural");
-    (!is_common && !model.cores().any(|(pmu, _)| is_ours(&pmu))).then(|| model.name())
 }
 
 /// Drops the architectural events that this machine's CPUID says that it lacks.

@@ -12,6 +12,7 @@
 
 mod descriptions;
 mod fit;
+mod origin;
 mod remarks;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,9 @@ use pmukit_core::{CounterSet, Family, Pmu};
 
 use crate::{Core, Target};
 
+pub use crate::metrics::check::check;
 pub use descriptions::Descriptions;
+pub(crate) use origin::Origin;
 pub use pmukit_events::files::*;
 
 /// A description that cannot serve as a target's table.
@@ -97,7 +100,8 @@ impl Target {
         let mut document = load_table(path.as_ref())?;
         fit::check_architecture(&document, &self)?;
         let mut tables = Vec::new();
-        if !document.events().is_empty() || document.metrics().is_empty() {
+        let has_metrics = document.metrics().len() + document.left_out_metrics().len() > 0;
+        if !document.events().is_empty() || !has_metrics {
             fit::drop_absent_events(&mut document, &self);
             tables = fit::tables(&document, &self)?;
         }
@@ -106,7 +110,8 @@ impl Target {
 
     fn with_document(self, document: Document, tables: Vec<(usize, EventTable)>) -> Self {
         let document = Arc::new(document);
-        let pure = self.pure.with_tables(tables, Arc::new(remarks::Remarks(document.clone())));
+        let remarks = remarks::Remarks::new(document.clone(), &self);
+        let pure = self.pure.with_tables(tables, Arc::new(remarks));
         Self { pure, file: Some(document), ..self }
     }
 

@@ -13,6 +13,7 @@ const INTEL: &str = r#"{"Events": [{"EventName": "MINE", "EventCode": "0x42", "C
 const HYBRID: &str = r#"[{"EventName": "MINE", "EventCode": "0x42", "Unit": "cpu_atom"},
     {"EventName": "MINE", "EventCode": "0x43", "Unit": "cpu_core"}]"#;
 const OPROFILE: &str = "event:0x42 counters:0 um:zero minimum:1 name:MINE : Mine\n";
+const LIKWID: &str = "EVENT_MINE 0x42 PMC\nUMASK_MINE 0x00\n";
 const MAPPINGS: &str = "event:0x42 mmcr0:0x0 mmcr1:0x1 mmcra:0x0\n";
 
 /// Loads the first of `files`, for the CPU `cpu` or alone.
@@ -87,6 +88,8 @@ fn a_table_that_would_count_something_else_is_refused() {
         ("power5", oprofile("cpu", false), "describes no POWER groups"),
         ("power5", oprofile("ppc64/power6", true), "another POWER processor"),
         ("power9", one("power8/a.json", plain), "another POWER processor"),
+        ("power9", one("perfmon_power8_events.txt", LIKWID), "another POWER processor"),
+        ("skylake", one("perfmon_a57_events.txt", LIKWID), "describes Arm"),
         (
             "skylake",
             one("a.json", r#"[{"EventName": "e", "EventCode": "x"}]"#),
@@ -159,7 +162,7 @@ fn a_list_of_all_32_counters_is_not_taken_for_no_list() {
 
 #[test]
 fn an_event_that_a_typo_kept_out_says_where() {
-    let typo = "[\n{\"EventName\": \"MINE\", \"EventCode\": \"0x42\", \"Umask\": \"0x1\"}]";
+    let typo = "[\n{\"EventName\": \"MINE\", \"EventCode\": \"0x42\", \"UnitMask\": \"0x1\"}]";
     let likwid = "EVENT_MINE 0x42 PMC\nUMASK_MINE 0x1 0x0 0x100\nUMASK_OTHER 0x2\n";
     for text in [typo, likwid] {
         let alone = target(None, &[("table", text)]).unwrap();
@@ -186,4 +189,57 @@ fn events_from_another_models_file_carry_a_warning() {
         };
         assert_eq!((is_warned(&events[0]), is_warned(&events[1])), (warned, false), "{file}");
     }
+}
+
+#[test]
+fn a_renamed_table_is_known_by_its_heading_or_else_said_to_be_untied() {
+    let headed = format!("# Filename: perfmon_haswellEP_events.txt\n{LIKWID}");
+    let agreeing = "EVENT_A 0x0E PMC\nUMASK_UOPS_ISSUED_ANY 0x01\n";
+    for (file, text, event, expected) in [
+        ("mine.txt", &*headed, "mine", Some("a table for haswellx")),
+        ("mine.txt", LIKWID, "mine", Some("nothing ties")),
+        ("mine-skx.txt", LIKWID, "mine", None),
+        ("skylakeX/mine.txt", LIKWID, "mine", None),
+        ("mine.txt", agreeing, "uops_issued_any", None),
+    ] {
+        let target = target(Some("skylakex"), &[(file, text)]).unwrap();
+        let warnings = target.resolve(event, Default::default()).unwrap().remove(0).warnings;
+        assert_eq!(warnings.len(), usize::from(expected.is_some()), "{file}: {warnings:?}");
+        assert!(warnings.iter().zip(expected).all(|(text, words)| text.contains(words)), "{file}");
+    }
+}
+
+/// The codes are libpfm4's.
+#[test]
+fn a_power_event_goes_on_the_counter_that_likwids_string_names() {
+    let table = "EVENT_PM_LD_CMPL 0x3E PMC3\nUMASK_PM_LD_CMPL 0x00\nEVENT_PM_RUN_CYC 0xF4 PMC5
+UMASK_PM_RUN_CYC 0x00\nEVENT_PM_INST_CMPL 0x02 PMC0|PMC1|PMC2|PMC3\nUMASK_PM_INST_CMPL 0x00\n";
+    let from_file = target(Some("power9"), &[("perfmon_power9_events.txt", table)]).unwrap();
+    for power9 in [from_file, Target::named("power9").unwrap()] {
+        for (event, expected) in [
+            ("PM_LD_CMPL:PMC3", Some(0x4003e)),
+            ("PM_LD_CMPL:PMC0", None),
+            ("PM_INST_CMPL:PMC2", Some(0x30002)),
+            ("PM_RUN_CYC:PMC5", Some(0x600f4)),
+        ] {
+            let encoding = power9.encode(event, crate::Syntax::Likwid);
+            assert_eq!(encoding.ok().map(|it| it.perf.config), expected, "{event}");
+        }
+    }
+}
+
+#[test]
+fn check_finds_the_formulas_that_could_not_be_used() {
+    let deep = format!("{}1{}", "(".repeat(65), ")".repeat(65));
+    let formulas =
+        [("a", "1 + * 2"), ("b", "c"), ("c", "b"), ("d", &deep), ("e", "a + f"), ("f", "cycles")];
+    let entries = formulas
+        .map(|(name, text)| format!(r#"{{"MetricName": "{name}", "MetricExpr": "{text}"}}"#));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(file.path(), format!("[{}]", entries.join(",\n"))).unwrap();
+    let document = check(file.path()).unwrap();
+    let faults: Vec<_> =
+        document.diagnostics().iter().map(|it| (it.location.line(), it.severity)).collect();
+    assert_eq!(faults, [1, 2, 3, 4].map(|line| (line, Severity::Error)));
+    assert_eq!(document.diagnostics()[0].location.text(), "*");
 }

@@ -21,6 +21,8 @@ pub(super) enum Meaning {
 /// Why a recipe gives no formula.
 enum Obstacle {
     Faulty(FormulaError),
+    #[cfg(feature = "files")]
+    LeftOut(MetricError),
     /// This built-in metric has no definition for the core.
     Undefined(String),
 }
@@ -55,8 +57,10 @@ impl<'a> Binder<'a> {
     pub(super) fn bind(&mut self, recipe: &Recipe) -> Result<Vec<Metric>, MetricError> {
         let types = self.catalogue.target.cores().len();
         #[cfg(feature = "files")]
-        if let Origin::File(_, core) = recipe.origin {
-            return Ok(vec![self.on(recipe, core, types > 1)?]);
+        if let Origin::File(loaded) = &recipe.origin {
+            let mut metric = self.on(recipe, loaded.core, types > 1)?;
+            metric.caveats.extend(loaded.doubt(&metric, self.catalogue.target.name()));
+            return Ok(vec![metric]);
         }
         let whole = self.on(recipe, 0, false)?;
         if types < 2 {
@@ -77,19 +81,20 @@ impl<'a> Binder<'a> {
     fn on(&mut self, recipe: &Recipe, index: usize, alone: bool) -> Result<Metric, MetricError> {
         let target = self.catalogue.target;
         let core = target.cores().get(index);
-        let core_name = core.map_or("", |core| &core.pmu.name);
         let mut metric = Metric::new(recipe);
         metric.core_type = core.filter(|_| alone).map(|core| core.perf_name.to_string());
         if let Some(core_type) = &metric.core_type {
             metric.name = format!("{} ({core_type})", metric.name);
         }
-        let program = match self.link(recipe, core_name, &mut metric) {
+        let program = match self.link(recipe, index, &mut metric) {
             Ok(program) => program,
             Err(Obstacle::Undefined(name)) => {
                 metric.unavailable =
                     Some(format!("{} has no events that give {name}", target.name()));
                 return Ok(metric);
             }
+            #[cfg(feature = "files")]
+            Err(Obstacle::LeftOut(error)) => return Err(error),
             Err(Obstacle::Faulty(error)) => {
                 return Err(MetricError::Formula { metric: recipe.place(), error });
             }
@@ -128,23 +133,29 @@ impl<'a> Binder<'a> {
     }
 
     /// The formula with all that it refers to. Their texts and caveats go into `metric`.
-    fn link(&self, recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Obstacle> {
+    fn link(
+        &self,
+        recipe: &Recipe,
+        index: usize,
+        metric: &mut Metric,
+    ) -> Result<Formula, Obstacle> {
+        let core = self.catalogue.target.cores().get(index).map_or("", |core| &core.pmu.name);
         let root = parse(recipe, core, metric)?;
         root.link(|name| {
-            let Some(other) = self.referent(recipe, name) else { return Ok(None) };
+            let Some(other) = self.referent(recipe, name, index) else { return Ok(None) };
             parse(other, core, metric).map(Some)
         })
     }
 
     /// The metric that `name` stands for in a formula of `recipe`'s language.
-    fn referent(&self, recipe: &Recipe, name: &str) -> Option<&'a Recipe> {
-        let other = self.catalogue.recipe(name)?;
+    fn referent(&self, recipe: &Recipe, name: &str, core: usize) -> Option<&'a Recipe> {
+        let other = self.catalogue.recipe(name, core)?;
         let is_event =
             self.catalogue.target.cores().iter().any(|core| core.table.find(name).is_some());
         let is_kin = match (&recipe.origin, &other.origin) {
             #[cfg(feature = "files")]
-            (Origin::File(ours, _), Origin::File(theirs, _)) => {
-                super::files::can_refer(ours, theirs)
+            (Origin::File(ours), Origin::File(theirs)) => {
+                super::files::can_refer(&ours.record, &theirs.record)
             }
             #[cfg(feature = "files")]
             (Origin::File(..), _) | (_, Origin::File(..)) => false,
@@ -165,7 +176,7 @@ impl<'a> Binder<'a> {
             _ if matches!(name, "duration_time" | "smt_on") => Meaning::Constant(name.into()),
             _ if name.starts_with('#') => Meaning::Constant(name[1..].into()),
             #[cfg(feature = "files")]
-            Origin::File(metric, _) => super::files::meaning(self.catalogue, metric, name),
+            Origin::File(loaded) => super::files::meaning(self.catalogue, &loaded.record, name),
             _ => Meaning::Event { text: name.into(), syntax: Syntax::Perf, in_its_unit: true },
         }
     }
@@ -227,7 +238,10 @@ fn parse(recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Ob
         }
         Origin::Defined(text) => (text.clone(), Formula::parse(text, Dialect::Native)?),
         #[cfg(feature = "files")]
-        Origin::File(record, _) => {
+        Origin::File(loaded) => {
+            let record = loaded.usable().map_err(Obstacle::LeftOut)?;
+            let warnings = record.warnings.iter().map(ToString::to_string);
+            metric.caveats.extend(warnings.map(|text| super::files::printable(&text)));
             if metric.formulas.is_empty() {
                 metric.scale = record.scale;
             }
@@ -238,7 +252,8 @@ fn parse(recipe: &Recipe, core: &str, metric: &mut Metric) -> Result<Formula, Ob
     };
     metric.formulas.push((recipe.name.clone(), text.clone()));
     #[cfg(feature = "files")]
-    if let Origin::File(record, _) = &recipe.origin {
+    if let Origin::File(loaded) = &recipe.origin {
+        let record = &loaded.record;
         // Each of a LIKWID group's metrics has all the group's counters, with their options.
         let is_used = |alias: &str| alias.split(':').next().is_some_and(|stem| text.contains(stem));
         let aliases = record.events.iter().chain(&record.constants);
@@ -255,8 +270,8 @@ impl Recipe {
     fn place(&self) -> String {
         match &self.origin {
             #[cfg(feature = "files")]
-            Origin::File(record, _) => {
-                let at = &record.formula.location;
+            Origin::File(loaded) => {
+                let at = &loaded.record.formula.location;
                 format!("{}:{}: {}", at.path().display(), at.line(), self.name)
             }
             _ => self.name.clone(),

@@ -17,8 +17,8 @@ use crate::resolve::similar;
 pub struct Catalogue<'a> {
     pub(super) target: &'a Target,
     recipes: Vec<Recipe>,
-    /// Positions among the recipes, by name in lower case.
-    names: HashMap<String, usize>,
+    /// Positions among the recipes, by name in lower case. A name has one for each type of core.
+    names: HashMap<String, Vec<usize>>,
     groups: HashMap<String, Vec<usize>>,
     /// Intel's usual retirement latencies, by event.
     #[cfg_attr(not(feature = "files"), expect(dead_code))]
@@ -39,9 +39,19 @@ pub(super) struct Recipe {
 pub(super) enum Origin {
     Builtin(Builtin),
     Defined(String),
-    /// With the position of the type of core that it is for.
     #[cfg(feature = "files")]
-    File(Box<pmukit_events::files::Metric>, usize),
+    File(Box<super::files::Loaded>),
+}
+
+impl Recipe {
+    /// The position of the one type of core that it is for.
+    pub(super) fn core(&self) -> Option<usize> {
+        match &self.origin {
+            #[cfg(feature = "files")]
+            Origin::File(loaded) => Some(loaded.core),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Catalogue<'a> {
@@ -87,14 +97,22 @@ impl<'a> Catalogue<'a> {
                 groups.entry(group.to_lowercase()).or_default().push(position);
             }
             self.groups.remove(&name);
-            self.names.insert(name, position);
+            let namesakes = self.names.entry(name).or_default();
+            let is_for_another_core = |&other: &usize| {
+                recipe.core().zip(self.recipes[other].core()).is_some_and(|(new, old)| new != old)
+            };
+            namesakes.retain(is_for_another_core);
+            namesakes.push(position);
             self.recipes.push(recipe);
         }
         self.groups.extend(groups);
     }
 
-    pub(super) fn recipe(&self, name: &str) -> Option<&Recipe> {
-        self.names.get(&name.to_lowercase()).map(|&position| &self.recipes[position])
+    /// What `name` stands for on the type of core at `core`.
+    pub(super) fn recipe(&self, name: &str, core: usize) -> Option<&Recipe> {
+        let mut namesakes =
+            self.names.get(&name.to_lowercase())?.iter().map(|&at| &self.recipes[at]);
+        namesakes.find(|recipe| recipe.core().is_none_or(|own| own == core))
     }
 
     /// Every metric that the target has the events for. One with a faulty formula is left out.
@@ -117,6 +135,8 @@ impl<'a> Catalogue<'a> {
         lists: &[impl AsRef<str>],
         events: Vec<ResolvedEvent>,
     ) -> Result<MetricSet, MetricError> {
+        #[cfg(feature = "files")]
+        let events = self.beside_own_presets(events)?;
         let mut binder = Binder::new(self);
         let mut is_chosen = vec![false; self.recipes.len()];
         let mut metrics = Vec::new();
@@ -146,8 +166,7 @@ impl<'a> Catalogue<'a> {
 
     fn members(&self, name: &str) -> Option<&[usize]> {
         let name = name.to_lowercase();
-        let group = self.groups.get(&name).map(Vec::as_slice);
-        group.or_else(|| self.names.get(&name).map(std::slice::from_ref))
+        self.groups.get(&name).or_else(|| self.names.get(&name)).map(Vec::as_slice)
     }
 
     fn unknown(&self, name: &str) -> MetricError {

@@ -29,6 +29,15 @@ pub enum MetricError {
     #[cfg(feature = "files")]
     #[error(transparent)]
     Load(Box<pmukit_events::files::LoadError>),
+    /// A metric or preset that is asked for has a fault in its file.
+    #[cfg(feature = "files")]
+    #[error("{name} cannot be used: {fault}")]
+    LeftOut {
+        /// Its name.
+        name: String,
+        /// The fault.
+        fault: Box<pmukit_events::files::Diagnostic>,
+    },
     /// A file has no metrics for this CPU.
     #[cfg(feature = "files")]
     #[error("{} has no metrics for {cpu}", path.display())]

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use pmukit_core::Status;
-use pmukit_events::files::{self, FormulaKind as Kind, Metric as Record, Operand};
-use pmukit_metrics::{Dialect, Formula, FormulaError, Value};
+use pmukit_core::{ResolvedEvent, Status};
+use pmukit_events::files::{self, Diagnostic, FormulaKind as Kind, Metric as Record, Operand};
+use pmukit_metrics::{Dialect, Formula, FormulaError, Value, builtin};
 
 use super::bind::Meaning;
 use super::catalogue::{Catalogue, Origin, Recipe};
-use super::{MetricError, Source};
+use super::{Metric, MetricError, Source};
 use crate::Target;
+use crate::files::Origin as FileOrigin;
 use crate::resolve::Syntax;
 
 /// The fields of Intel's PERF_METRICS register, and the kernel's events for them.
@@ -35,23 +36,67 @@ const TERMS: [(&str, &str); 6] = [
     ("u", "umask"),
 ];
 
+/// A metric of a file, and what is known of it there.
+#[derive(Debug)]
+pub(super) struct Loaded {
+    pub(super) record: Record,
+    /// The position of the type of core that it is for.
+    pub(super) core: usize,
+    /// The fault that makes it unusable.
+    fault: Option<Diagnostic>,
+    file: FileOrigin,
+}
+
+impl Loaded {
+    pub(super) fn usable(&self) -> Result<&Record, MetricError> {
+        self.fault.as_ref().map_or(Ok(&self.record), |fault| {
+            Err(MetricError::LeftOut {
+                name: printable(&self.record.name),
+                fault: fault.clone().into(),
+            })
+        })
+    }
+
+    /// What to say of `metric` if its file may be for another CPU than `here`.
+    pub(super) fn doubt(&self, metric: &Metric, here: &str) -> Option<String> {
+        let path = self.record.location.path().display();
+        let mut sources = metric.inputs().flat_map(|(_, events)| events).flat_map(|it| &it.sources);
+        let has_models_event = sources.any(|it| it.request.is_some_and(|it| it.event.is_some()));
+        match self.file {
+            FileOrigin::Other(model) => {
+                Some(format!("its formula is written for {model}, and may not hold on {here}"))
+            }
+            FileOrigin::Unknown if has_models_event => Some(printable(&format!(
+                "nothing ties {path} to {here}; if it is for this CPU, put that in its or its \
+                 folder's name"
+            ))),
+            _ => None,
+        }
+    }
+}
+
 impl Catalogue<'_> {
     /// Adds the metrics of a file or folder of Intel's, Linux's, LIKWID's or PAPI's, or Intel's
-    /// retirement latencies. Only PAPI's file names its CPUs: nothing checks that the others fit.
+    /// retirement latencies. One with a fault is an error when it is chosen.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), MetricError> {
         let path = path.as_ref();
         let document = files::load(path).and_then(files::Document::without_errors);
         let document = document.map_err(|error| MetricError::Load(error.into()))?;
-        let recipe = |record: &Record| {
+        let file = FileOrigin::of(&document, self.target);
+        let recipe = |(record, fault): (&Record, Option<&Diagnostic>)| {
+            let (core, fault) = (core_for(self.target, record)?, fault.cloned());
             Some(Recipe {
-                origin: Origin::File(record.clone().into(), core_for(self.target, record)?),
+                origin: Origin::File(Loaded { record: record.clone(), core, fault, file }.into()),
                 name: printable(&record.name),
                 description: printable(&record.summary),
                 unit: printable(&record.unit),
                 groups: record.groups.iter().map(|group| printable(group)).collect(),
             })
         };
-        let recipes: Vec<_> = document.metrics().iter().filter_map(recipe).collect();
+        let sound = document.metrics().iter().map(|record| (record, None));
+        let faulty =
+            document.left_out_metrics().iter().map(|(record, fault)| (record, Some(fault)));
+        let recipes: Vec<_> = sound.chain(faulty).filter_map(recipe).collect();
         if recipes.is_empty() && document.latencies().is_empty() {
             return Err(MetricError::NothingToUse {
                 path: path.into(),
@@ -61,6 +106,23 @@ impl Catalogue<'_> {
         self.extend(recipes);
         self.latencies.extend(document.latencies().iter().map(|it| (it.event.clone(), it.mean)));
         Ok(())
+    }
+
+    /// `events`, unless one is a built-in preset that would pass for a faulty one of a file.
+    pub(super) fn beside_own_presets(
+        &self,
+        mut events: Vec<ResolvedEvent>,
+    ) -> Result<Vec<ResolvedEvent>, MetricError> {
+        for event in &mut events {
+            let name = event.reading_name().split(':').next().unwrap_or_default();
+            let papi_name = builtin::find(name).and_then(|preset| preset.papi_name);
+            let recipe = papi_name.and_then(|name| self.recipe(name, 0));
+            let Some(Origin::File(loaded)) = recipe.map(|recipe| &recipe.origin) else { continue };
+            let Record { name, location, .. } = loaded.usable()?;
+            let warning = format!("this is pmukit's own preset; {location} is the metric {name}");
+            event.warnings.push(printable(&warning));
+        }
+        Ok(events)
     }
 }
 
@@ -123,14 +185,18 @@ pub(super) fn parse(record: &Record) -> Result<(String, Formula), FormulaError> 
         }
         _ => (written(), Dialect::PapiInfix),
     };
-    let mut names = HashMap::from([("#", "#clock_rate".to_owned())]);
+    let mut names = HashMap::from([("#".to_owned(), "#clock_rate".to_owned())]);
+    let key = |alias: &str| match dialect {
+        Dialect::Likwid => alias.to_ascii_uppercase(),
+        _ => alias.to_owned(),
+    };
     for Operand { alias, name, .. } in record.events.iter() {
         if dialect == Dialect::Likwid {
             // A formula may name a counter with or without its options.
             let counter = alias.split(':').next().unwrap_or(alias);
-            names.extend([counter, alias].map(|key| (key, format!("{name}:{alias}"))));
+            names.extend([counter, alias].map(|it| (key(it), format!("{name}:{alias}"))));
         } else {
-            names.insert(alias, printable(name));
+            names.insert(key(alias), printable(name));
         }
     }
     // Intel's top-down formulas divide this by the elapsed time, so there it is a count of ticks.
@@ -138,10 +204,10 @@ pub(super) fn parse(record: &Record) -> Result<(String, Formula), FormulaError> 
         record.legacy_name.as_ref().is_some_and(|name| name.starts_with("metric_TMA"));
     for Operand { alias, name, .. } in &record.constants {
         let name = if is_top_down && name == "SYSTEM_TSC_FREQ" { "TSC_TICKS" } else { name };
-        names.insert(alias, format!("#{name}"));
+        names.insert(key(alias), format!("#{name}"));
     }
     let formula = Formula::parse(&text, dialect)?
-        .renamed(|alias| names.get(alias).cloned().unwrap_or_else(|| format!("#{alias}")));
+        .renamed(|alias| names.get(&key(alias)).cloned().unwrap_or_else(|| format!("#{alias}")));
     Ok((text, formula))
 }
 

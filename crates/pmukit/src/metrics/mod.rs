@@ -19,6 +19,8 @@
 
 mod bind;
 mod catalogue;
+#[cfg(feature = "files")]
+pub(crate) mod check;
 mod error;
 #[cfg(feature = "files")]
 mod files;

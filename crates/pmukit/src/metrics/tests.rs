@@ -254,3 +254,70 @@ fn each_format_of_file_gives_metrics() {
         check(&catalogue, name, script, &[expected]);
     }
 }
+
+#[cfg(feature = "files")]
+fn loaded<'a>(target: &'a Target, path: &str, text: &str) -> Catalogue<'a> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, text).unwrap();
+    let mut catalogue = Catalogue::new(target);
+    catalogue.load(path).unwrap();
+    catalogue
+}
+
+#[cfg(feature = "files")]
+#[test]
+fn nothing_passes_for_a_metric_or_preset_that_its_file_gets_wrong() {
+    let skylake = Target::named("skylake").unwrap();
+    let is_left_out = |outcome| matches!(outcome, Err(MetricError::LeftOut { .. }));
+    let linux = r#"[{"MetricName": "ipc", "MetricExpr": "1", "ScaleUnit": "0,1x"},
+        {"MetricName": "user", "MetricExpr": "ipc"}, {"MetricName": "fine", "MetricExpr": "2"}]"#;
+    let catalogue = loaded(&skylake, "m.json", linux);
+    assert!(is_left_out(catalogue.select("ipc")) && is_left_out(catalogue.select("user")));
+    assert!(catalogue.select("fine").is_ok());
+
+    for line in ["PRESET,PAPI_TOT_INS,DERIVED_SUM,A,B", "PRESTE,PAPI_TOT_INS,DERIVED_ADD,A,B"] {
+        let papi = format!("CPU,skl\n{line}\nEVENT,USER,NOT_DERIVED,PAPI_TOT_INS\n");
+        let catalogue = loaded(&skylake, "p.csv", &papi);
+        assert!(
+            is_left_out(catalogue.select("PAPI_TOT_INS")) && is_left_out(catalogue.select("USER"))
+        );
+        let given = skylake.resolve("TOT_INS:u", Syntax::Perf).unwrap();
+        assert!(is_left_out(catalogue.select_beside(&["os"], given)));
+    }
+}
+
+#[cfg(feature = "files")]
+#[test]
+fn a_metric_says_if_its_file_may_be_another_cpus() {
+    let icelake = Target::named("icelakex").unwrap();
+    let group = "EVENTSET\nPMC0 UOPS_ISSUED_ANY\nMETRICS\nUops PMC0\n";
+    let linux = r#"[{"MetricName": "uops", "MetricExpr": "uops_issued.any"}]"#;
+    for (path, text, expected) in [
+        ("skylakeX/G.txt", group, Some("written for skylakex")),
+        ("haswellEP/G.txt", group, Some("written for haswellx")),
+        ("ICX/G.txt", group, None),
+        ("mine/G.txt", group, Some("nothing ties")),
+        ("SKX/metrics/m.json", linux, Some("written for skylakex")),
+        ("spr-metrics.json", linux, Some("written for sapphirerapids")),
+        ("m.json", &linux.replace("uops_issued.any", "instructions"), None),
+    ] {
+        let set = loaded(&icelake, path, text).select("uops").unwrap();
+        let caveats = &set.metrics()[0].caveats;
+        assert_eq!(caveats.len(), usize::from(expected.is_some()), "{path}");
+        assert!(caveats.iter().zip(expected).all(|(text, words)| text.contains(words)), "{path}");
+    }
+}
+
+#[cfg(feature = "files")]
+#[test]
+fn a_name_that_each_type_of_core_defines_keeps_both_meanings() {
+    let alderlake = Target::named("alderlake").unwrap();
+    let linux = r#"[{"MetricName": "width", "MetricExpr": "5", "Unit": "cpu_atom"},
+        {"MetricName": "slots", "MetricExpr": "width * cycles", "Unit": "cpu_atom"},
+        {"MetricName": "width", "MetricExpr": "6", "Unit": "cpu_core"},
+        {"MetricName": "slots", "MetricExpr": "width * cycles", "Unit": "cpu_core"}]"#;
+    let expected = ["slots (cpu_atom): 50.000", "slots (cpu_core): 60.000"];
+    check(&loaded(&alderlake, "m.json", linux), "slots", Scripted(&[("", 10)]), &expected);
+}

@@ -15,6 +15,7 @@ pub(super) fn read<'a>(
     line: &'a Location,
     masks: &mut Masks,
 ) -> Result<Option<&'a str>, LoadError> {
+    reader.begin();
     let errors_before = reader.document.errors;
     let ([code, counters, mask, minimum, filter, extension, name], summary) =
         tags::read(reader, line, TAGS);
@@ -71,7 +72,8 @@ pub(super) fn read<'a>(
         Some(Architecture::Power) => fold_threshold_events(&mut record),
         _ => {}
     }
-    reader.document.events.push(record);
+    record.warnings = masks.warnings(mask.unwrap_or_default());
+    reader.end_event(record.location.clone(), Some(record));
     Ok(Some(name))
 }
 

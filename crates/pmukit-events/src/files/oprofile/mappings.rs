@@ -16,7 +16,9 @@ type Registers = [u64; 3];
 pub(super) fn read(reader: &mut Reader, lines: &[Location]) -> Result<(), LoadError> {
     // `None` stands for a mapping whose errors have been reported.
     let mut mappings: HashMap<u64, (Option<Registers>, &Location)> = HashMap::new();
+    let mut warnings = HashMap::new();
     for line in lines {
+        reader.begin();
         let (values, _) = tags::read(reader, line, TAGS);
         let [code, mmcr0, mmcr1, mmcra] = std::array::from_fn(|tag| {
             let value = tags::required(reader, line, TAGS[tag], values[tag])?;
@@ -27,23 +29,27 @@ pub(super) fn read(reader: &mut Reader, lines: &[Location]) -> Result<(), LoadEr
         let (first, place) = *mappings.entry(code).or_insert((registers, line));
         if registers.is_some() && first != registers {
             reader.warn(line.clone(), format!("{place} maps this event otherwise, and wins"));
+            warnings.insert(code, reader.take_warnings());
         }
     }
 
-    let events = std::mem::take(&mut reader.document.events);
+    let mut events = std::mem::take(&mut reader.document.events);
     let has_groups = events.iter().any(|event| split_group_suffix(&event.name).is_some());
     let mut groups = Groups::default();
     // Numbered groups come first, so that an event such as CYCLES can join one.
     for numbered in [true, false] {
-        for event in &events {
+        for event in &mut events {
             let number = split_group_suffix(&event.name).map(|(_, number)| number);
             if number.is_some() != numbered {
                 continue;
             }
             let code = event.selection.routes[0].code;
+            event.warnings.extend(warnings.get(&code).into_iter().flatten().cloned());
             let Some(&(registers, location)) = mappings.get(&code) else {
                 let message = "`event_mappings` lacks this event, so it cannot be counted";
+                reader.begin();
                 reader.warn(event.location.clone(), message);
+                event.warnings.extend(reader.take_warnings());
                 continue;
             };
             let Some(registers) = registers else { continue };

@@ -7,7 +7,7 @@ use pmukit_core::Filter;
 
 use super::tags;
 use crate::files::reader::{Radix, Reader, first_word};
-use crate::files::{LoadError, Location, MaskEntry, MaskKind, UnitMask};
+use crate::files::{Diagnostic, LoadError, Location, MaskEntry, MaskKind, UnitMask};
 
 /// What one table row is charged against the size limit, besides its text.
 const ROW_COST: usize = 256;
@@ -24,6 +24,8 @@ struct Declared {
     mask: Option<Arc<UnitMask>>,
     location: Location,
     used: bool,
+    /// The first warning about it.
+    warning: Option<Diagnostic>,
 }
 
 impl Masks {
@@ -47,6 +49,7 @@ impl Masks {
     }
 
     fn read_block(&mut self, reader: &mut Reader, heading: &Location, lines: &[Location]) {
+        reader.begin();
         let ([name, kind, default], _) = tags::read(reader, heading, ["name", "type", "default"]);
         let entries: Vec<_> = lines.iter().filter_map(|line| read_entry(reader, line)).collect();
         let kind = tags::required(reader, heading, "type", kind).and_then(|word| match word {
@@ -73,11 +76,19 @@ impl Masks {
             set_default(reader, &mut mask, default.map(|word| heading.narrow(word)));
             Arc::new(mask)
         });
-        if let Some(first) = self.by_name.get(name) {
+        if let Some(first) = self.by_name.get_mut(name) {
             let message = format!("{} has a mask of this name, which wins", first.location);
-            return reader.warn(location, message);
+            reader.warn(location, message);
+            first.warning = first.warning.take().or(reader.take_warnings().pop());
+            return;
         }
-        self.by_name.insert(name.into(), Declared { mask, location, used: false });
+        let warning = reader.take_warnings().pop();
+        self.by_name.insert(name.into(), Declared { mask, location, used: false, warning });
+    }
+
+    /// The warnings about the masks in `list`.
+    pub(super) fn warnings(&self, list: &str) -> Vec<Diagnostic> {
+        list.split(',').filter_map(|name| self.by_name.get(name)?.warning.clone()).take(1).collect()
     }
 
     /// The mask that `um:a` names, or that `um:a,b` joins, for an event with a name this long.

@@ -9,7 +9,7 @@ mod tags;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::reader::{Reader, count_distinct, file_name, folder_of};
+use super::reader::{Reader, before_comment, count_distinct, file_name, folder_of};
 use super::source::Source;
 use super::{Architecture, Format, LoadError, Location};
 
@@ -93,7 +93,7 @@ fn expand(
     let folder = folder_of(&source.path);
     including.push(folder.join(file_name(&source.path)));
     for line in source.lines() {
-        let Some(cpu) = line.strip_prefix("include:").map(str::trim) else {
+        let Some(cpu) = line.strip_prefix("include:").map(|cpu| before_comment(cpu).trim()) else {
             lines.push(source.locate(line));
             continue;
         };
