@@ -4,6 +4,7 @@ use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::num::NonZeroU64;
+use core::ops::Range;
 
 use crate::{CpuSet, Failure, FreeRunning, Privilege, Request, Virtualization};
 
@@ -137,6 +138,14 @@ pub struct Group {
     pub id: u32,
     /// What happens if the group does not fit.
     pub rule: GroupRule,
+}
+
+impl Group {
+    /// The ids after those of the groups of `events`.
+    pub fn free_ids(events: &[ResolvedEvent]) -> Range<u32> {
+        let used = events.iter().filter_map(|event| Some(event.group?.id));
+        used.max().map_or(0, |id| id.saturating_add(1))..u32::MAX
+    }
 }
 
 /// What a back end does with a group that does not fit.

@@ -185,6 +185,14 @@ pub(crate) fn went_offline(cpu: CpuNumber) -> Failure {
         .with_remedy("count again, with no CPU hotplug or suspend meanwhile")
 }
 
+/// The first names of a group. Each member gets a copy, so all of them would take quadratic memory.
+pub(crate) fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    const MOST_NAMES: usize = 20;
+    let mut names: Vec<_> = names.take(MOST_NAMES + 1).collect();
+    names.iter_mut().skip(MOST_NAMES).for_each(|name| *name = "...");
+    names.join(",")
+}
+
 pub(crate) fn evicted() -> Failure {
     Failure::new(Cause::Busy, "it is pinned, so it stopped for good when no counter was free")
         .with_remedy("pin fewer events, or leave out `D`")

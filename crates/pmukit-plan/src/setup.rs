@@ -67,12 +67,10 @@ impl Target {
             program.reads = reads.into_iter().map(|(_, read)| read).collect();
         }
         for event in &events {
-            for warning in event.warnings.iter().map(|text| format!("`{}`: {text}", event.name)) {
-                if !warnings.iter().any(|known| known.starts_with(&warning)) {
-                    warnings.push(warning);
-                }
-            }
+            warnings.extend(event.warnings.iter().map(|text| format!("`{}`: {text}", event.name)));
         }
+        warnings.sort_unstable();
+        warnings.dedup();
         Ok(Setup { events, program, warnings })
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::{CpuSet, GroupRule, PerfEncoding, Privilege, ResolvedEvent, Source, SourceKind};
+use pmukit_core::{CpuSet, GroupRule, PerfEncoding, ResolvedEvent, Source, SourceKind};
 
 use crate::Sysfs;
 use crate::member::{Member, Origin};
@@ -20,6 +20,8 @@ pub(super) struct Batch<'a> {
     pub(super) reach: Reach<'a>,
     /// Its counters hold packed shares, which only the kernel can turn into counts.
     pub(super) top_down: bool,
+    /// Members that are not opened, each after the one whose count it shares.
+    pub(super) twins: Vec<(Origin, Origin)>,
 }
 
 impl Batch<'_> {
@@ -65,8 +67,6 @@ impl<'a> Reach<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Company {
     Group(u32),
-    /// They share one counter, and so its privilege filter.
-    TopDown(Privilege),
     /// Software events never wait for a counter, so grouping them only saves system calls.
     Software(usize),
     Alone(usize),
@@ -82,12 +82,6 @@ pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Bat
             let top_down = is_top_down(source, encoding, sysfs);
             let leads = event.options.pinned || event.options.exclusive;
             let (company, rule) = match event.group {
-                Some(group) if group.rule == GroupRule::Strict => {
-                    (Company::Group(group.id), group.rule)
-                }
-                _ if top_down => {
-                    (Company::TopDown(event.privilege.unwrap_or_default()), GroupRule::Strict)
-                }
                 Some(group) => (Company::Group(group.id), group.rule),
                 None if source.kind == SourceKind::Software && !leads => {
                     (Company::Software(index / LARGEST_SOFTWARE_GROUP), GroupRule::Weak)
@@ -97,7 +91,13 @@ pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Bat
             let reach = Reach::of(source);
             let position = *positions.entry((company, reach)).or_insert(batches.len());
             if position == batches.len() {
-                batches.push(Batch { members: Vec::new(), rule, reach, top_down });
+                batches.push(Batch {
+                    members: Vec::new(),
+                    rule,
+                    reach,
+                    top_down,
+                    twins: Vec::new(),
+                });
             }
             batches[position].top_down |= top_down;
             let mut member = Member::new(event, source, encoding);
@@ -121,6 +121,19 @@ fn is_top_down(source: &Source, encoding: PerfEncoding, sysfs: &Sysfs) -> bool {
 }
 
 fn lead_with_slots(batch: &mut Batch<'_>) {
+    // Each of these has one counter, so a group that held it twice would not open.
+    let mut firsts = HashMap::new();
+    if !batch.mixes_top_down_filters() {
+        batch.members.retain(|Member { attributes, origin, hardware, .. }| {
+            let is_single =
+                *hardware && (attributes.config == SLOTS || is_metric(attributes.config));
+            let Some(origin) = origin.filter(|_| is_single) else { return true };
+            let levels = (attributes.exclude_guest(), attributes.exclude_host());
+            let first = *firsts.entry((attributes.config, levels)).or_insert(origin);
+            batch.twins.extend((first != origin).then_some((first, origin)));
+            first == origin
+        });
+    }
     let members = &mut batch.members;
     let position = |wanted: fn(u64) -> bool| {
         members.iter().position(|member| member.hardware && wanted(member.attributes.config))

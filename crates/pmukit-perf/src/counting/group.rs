@@ -24,6 +24,8 @@ pub(super) struct KernelGroup {
     files: Vec<File>,
     /// The position of each member's part, if anyone asked for the member.
     pub(super) parts: Vec<Option<usize>>,
+    /// Parts that have no member, each after the part whose tally it copies.
+    pub(super) twins: Vec<(usize, usize)>,
     /// One for each member, or none.
     pages: Vec<MappedPage>,
     /// The last successful read.
@@ -52,6 +54,7 @@ impl KernelGroup {
         Self {
             files: Vec::new(),
             parts: Vec::new(),
+            twins: Vec::new(),
             pages: Vec::new(),
             words: vec![0; HEADER],
             place,
@@ -144,6 +147,7 @@ impl KernelGroup {
                 *slot = tally;
             }
         }
+        self.twins.iter().for_each(|&(part, twin)| tallies[twin] = tallies[part]);
         Ok(())
     }
 

@@ -92,12 +92,15 @@ fn confirm<'a>(
         let names = names(&batch.members, events);
         notes.push(format!("the kernel will not run {names} together{planned}{watchdog}, so they take turns in {} groups", pieces.len()));
     }
-    pieces.into_iter().map(|members| Batch { members, ..batch }).collect()
+    pieces
+        .into_iter()
+        .map(|members| Batch { members, twins: batch.twins.clone(), ..batch })
+        .collect()
 }
 
 fn names(members: &[Member], events: &[ResolvedEvent]) -> String {
     let named = members.iter().filter_map(|member| Some(&*events[member.origin?.event].name));
-    named.collect::<Vec<_>>().join(",")
+    diagnosis::some_names(named)
 }
 
 /// Where a batch is opened when the scope is at `places`.
@@ -153,6 +156,7 @@ struct Opening<'a> {
     clocks: Vec<Clock>,
     clock_positions: HashMap<(Place, Option<&'a CpuSet>), usize>,
     outcomes: HashMap<Origin, Result<Privilege, Failure>>,
+    twins: HashMap<Origin, Origin>,
     notes: Vec<String>,
     /// The kernel refused a group for the target that it takes for this thread.
     refused_sound_group: bool,
@@ -174,6 +178,7 @@ impl<'a> Opening<'a> {
             clocks: Vec::new(),
             clock_positions: HashMap::new(),
             outcomes: HashMap::new(),
+            twins: HashMap::new(),
             notes,
             refused_sound_group: false,
         }
@@ -213,6 +218,7 @@ impl<'a> Opening<'a> {
             );
             return Ok(());
         }
+        self.twins.extend(batch.twins.iter().map(|&(first, twin)| (twin, first)));
         let only_this_thread = *self.scope == Scope::ThisThread(Children::Excluded);
         // A read on the one thread that is counted always shows an eviction.
         let may_be_evicted_unseen = !only_this_thread
@@ -371,7 +377,8 @@ impl<'a> Opening<'a> {
         }
         let (mut counting, mut lacking) = (None, None);
         for (position, source) in event.sources.iter().enumerate() {
-            match self.outcomes.get(&Origin { event: index, source: position }) {
+            let origin = Origin { event: index, source: position };
+            match self.outcomes.get(self.twins.get(&origin).unwrap_or(&origin)) {
                 Some(Ok(privilege)) => counting = Some(*privilege),
                 Some(Err(failure)) if failure.cause() == Cause::NoSuchEvent => {
                     lacking = Some((source, failure))
@@ -429,18 +436,24 @@ impl<'a> Opening<'a> {
             let clock = self.clock_positions.get(&(place, reach.cores()));
             for (slot, origin) in group.parts.iter_mut().zip(origins) {
                 let Some(origin) = origin else { continue };
-                if matches!(admissions[origin.event], Admission::Refused(_)) {
-                    continue;
-                }
-                match clock.map(|&clock| (parts.len(), clock)) {
-                    Some(timed) if pinned => core_time.pinned.push(timed),
-                    Some(timed) if reach.cores().is_some() => {
-                        core_time.shares.entry((place, origin.event)).or_default().push(timed);
+                let twins = self.twins.iter().filter(|&(_, first)| *first == origin);
+                let mut origins: Vec<_> = twins.map(|(&twin, _)| twin).chain([origin]).collect();
+                origins.retain(|origin| !matches!(admissions[origin.event], Admission::Refused(_)));
+                origins.sort_by_key(|origin| origin.event);
+                for origin in origins {
+                    match clock.map(|&clock| (parts.len(), clock)) {
+                        Some(timed) if pinned => core_time.pinned.push(timed),
+                        Some(timed) if reach.cores().is_some() => {
+                            core_time.shares.entry((place, origin.event)).or_default().push(timed);
+                        }
+                        _ => {}
                     }
-                    _ => {}
+                    match *slot {
+                        Some(first) => group.twins.push((first, parts.len())),
+                        None => *slot = Some(parts.len()),
+                    }
+                    parts.push(Part::new(origin.event, origin.source, place.cpu));
                 }
-                *slot = Some(parts.len());
-                parts.push(Part::new(origin.event, origin.source, place.cpu));
             }
             if group.parts.iter().any(Option::is_some) {
                 groups.push(group);

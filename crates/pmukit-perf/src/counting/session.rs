@@ -210,7 +210,7 @@ impl Session for PerfSession {
         let group = self.events.get(event)?.group.filter(|group| group.rule == GroupRule::Strict);
         let members = group.map(|group| {
             let members = self.events.iter().filter(|other| other.group == Some(group));
-            members.map(|member| &*member.name).collect::<Vec<_>>().join(",")
+            diagnosis::some_names(members.map(|member| &*member.name))
         });
         Some(diagnosis::never_scheduled(members.as_deref(), watchdog_is_on()))
     }

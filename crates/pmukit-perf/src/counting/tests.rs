@@ -153,7 +153,10 @@ fn top_down_metrics_are_led_by_slots_and_kept_from_user_reads() {
     std::fs::write(cpu.join("type"), "4").unwrap();
     let arrange = |configs: &[u64]| -> Vec<(bool, Vec<u64>)> {
         let event = |&config| ResolvedEvent::new("e", vec![core_source(4, config, None)]);
-        let events: Vec<_> = configs.iter().map(event).collect();
+        let mut events: Vec<_> = configs.iter().map(event).collect();
+        for event in events.iter_mut().filter(|it| it.sources[0].perf.unwrap().config != 0xc0) {
+            event.group = Some(Group { id: 0, rule: GroupRule::Strict });
+        }
         let batches = batch::batches(&events, &Sysfs::at(root.path()));
         batches
             .iter()
@@ -179,6 +182,33 @@ fn top_down_metrics_are_led_by_slots_and_kept_from_user_reads() {
         .iter_mut()
         .for_each(|event| event.group = Some(Group { id: 0, rule: GroupRule::Strict }));
     assert_eq!(mixed(&events), [true]);
+
+    let Some(mut backend) = backend(one_slots_kernel) else { return };
+    backend.sysfs = Sysfs::at(root.path());
+    let events = [0x400, 0x8000, 0x400].map(|config| {
+        let mut event = ResolvedEvent::new("e", vec![core_source(4, config, None)]);
+        event.group = events[0].group;
+        event
+    });
+    let mut session = backend.open(&events, &THIS_THREAD).unwrap();
+    session.start().unwrap();
+    work_for_10_ms();
+    session.stop().unwrap();
+    let [first, share, second] = [0, 1, 2].map(|event| total(&mut *session, event));
+    assert_eq!([first.status(), share.status()], [Status::Measured; 2]);
+    assert_eq!(first, second);
+}
+
+/// Takes `slots` only as a leader, as Intel's driver does in a group that has one already.
+fn one_slots_kernel(
+    attributes: &Attributes,
+    place: Place,
+    leader: Option<&File>,
+) -> io::Result<File> {
+    match leader {
+        Some(_) if attributes.config == 0x400 => Err(io::Error::from_raw_os_error(libc::EINVAL)),
+        _ => sys::open(&as_task_clock(attributes), place, leader),
+    }
 }
 
 fn refusal(session: &dyn Session) -> Option<Cause> {

@@ -2,14 +2,15 @@
 
 use alloc::borrow::ToOwned;
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{GroupRule, Privilege, ResolvedEvent};
+use pmukit_core::{GroupRule, Privilege};
 use pmukit_solver::{Demand, Effort, GroupSet, Split, Unplaceable};
 
 use super::needs::CoreEvents;
+use super::together::{Unit, merge_by};
 use super::{Conflict, PlanError};
 
 /// The events of each round, ascending, and whether fewer rounds are impossible.
@@ -19,15 +20,12 @@ pub(super) struct Division {
 }
 
 /// Finds rounds that each fit on all of `cores`.
-pub(super) fn divide(
-    cores: &[CoreEvents<'_>],
-    events: &[ResolvedEvent],
-) -> Result<Division, PlanError> {
+pub(super) fn divide(cores: &[CoreEvents<'_>], units: &[Unit]) -> Result<Division, PlanError> {
     let Some(first) = cores.first() else {
         return Ok(Division { rounds: Vec::new(), proved: true });
     };
     let fit = |events: &[usize]| cores.iter().all(|core| core.fit(events));
-    let mut bundles = bundle(cores, events, &fit);
+    let mut bundles = bundle(cores, units, &fit);
     join_companions(first, &mut bundles);
     let members = |pass: &[usize]| {
         let mut members: Vec<usize> =
@@ -36,7 +34,10 @@ pub(super) fn divide(
         members
     };
     if let Some(conflict) = bundles.iter().find_map(|bundle| {
-        cores.iter().find_map(|core| Conflict::among(core, bundle)).map(Conflict::within_a_group)
+        cores
+            .iter()
+            .find_map(|core| Conflict::among(core, bundle))
+            .map(|it| it.within_a_unit(first.events))
     }) {
         return Err(PlanError::Clash(Box::new(conflict)));
     }
@@ -66,34 +67,19 @@ pub(super) fn divide(
     Ok(Division { rounds, proved: splits.iter().all(|split| split.proved) })
 }
 
-/// One bundle for each group, and one for each other event that needs a counter.
-fn bundle(
-    cores: &[CoreEvents<'_>],
-    events: &[ResolvedEvent],
-    fit: &dyn Fn(&[usize]) -> bool,
-) -> Vec<Vec<usize>> {
-    let mut bundles: Vec<Vec<usize>> = Vec::new();
-    let mut bundle_of_group = BTreeMap::new();
-    for (index, event) in events.iter().enumerate() {
-        if cores.iter().all(|core| !core.counts(index)) {
-            continue;
-        }
-        let new = bundles.len();
-        let bundle =
-            event.group.map_or(new, |group| *bundle_of_group.entry(group.id).or_insert(new));
-        if bundle == new {
-            bundles.push(Vec::new());
-        }
-        bundles[bundle].push(index);
-    }
-    let is_weak = |bundle: &[usize]| {
-        events[bundle[0]].group.is_some_and(|group| group.rule == GroupRule::Weak)
+/// The units that need a counter, with those of a weak group joined where it fits.
+fn bundle(cores: &[CoreEvents<'_>], units: &[Unit], fit: &dyn Fn(&[usize]) -> bool) -> Vec<Unit> {
+    let counted = |unit: &Unit| -> Unit {
+        unit.iter().copied().filter(|&event| cores.iter().any(|core| core.counts(event))).collect()
     };
-    let split_if_weak = |bundle: Vec<usize>| match is_weak(&bundle) && !fit(&bundle) {
-        true => bundle.into_iter().map(|event| vec![event]).collect(),
-        false => vec![bundle],
+    let weak_id = |unit: &Unit| {
+        let mut groups = unit.iter().filter_map(|&event| cores[0].events[event].group);
+        groups.find(|group| group.rule == GroupRule::Weak).map(|group| group.id)
     };
-    bundles.into_iter().flat_map(split_if_weak).collect()
+    let bundles: Vec<_> = units.iter().map(counted).filter(|unit| !unit.is_empty()).collect();
+    let whole = merge_by(bundles.iter().filter(|it| weak_id(it).is_some()).cloned(), weak_id);
+    let fitting: BTreeSet<_> = whole.iter().filter(|it| fit(it)).filter_map(weak_id).collect();
+    merge_by(bundles, |unit| weak_id(unit).filter(|id| fitting.contains(id)))
 }
 
 /// Moves each bundle that counts only beside another event into a bundle that has such an event.

@@ -18,10 +18,13 @@ mod conflict;
 mod divide;
 mod export;
 mod needs;
+mod pack;
 mod pass;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod together;
+mod trials;
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -34,6 +37,7 @@ pub use conflict::{Conflict, Shortage};
 pub use export::{AllowedRegister, Allowlist, WrmsrScript};
 pub use pass::{Pass, PlacedEvent};
 pub use pmukit_x86::HyperThread;
+pub use trials::Trial;
 
 use crate::Target;
 use divide::Division;
@@ -95,8 +99,9 @@ pub enum PlanError {
 }
 
 impl Target {
-    /// Gives every event a counter, in the fewest passes that keep each group together. A weak
-    /// group is split only if it cannot fit. Events that need no core counter are in no pass.
+    /// Gives every event a counter, in the fewest passes that keep each group together, and a
+    /// Pentium 4 event with those that tag for it. A weak group is split only if it cannot fit.
+    /// Events that need no core counter are in no pass.
     pub fn plan(&self, events: &[ResolvedEvent], options: &PlanOptions) -> Result<Plan, PlanError> {
         let cores = self.cores().iter().enumerate();
         let cores = cores.map(|(position, core)| CoreEvents::new(position, core, events, options));
@@ -113,9 +118,10 @@ impl Target {
             .flat_map(|core| export::free_running_registers(core, events))
             .collect();
         let mut plan = Plan { passes: Vec::new(), fewest: true, conflict, free_running };
+        let units = together::units(self, events);
         let planned_together = if options.across_core_types { cores.len().max(1) } else { 1 };
         for cores in cores.chunks(planned_together) {
-            let Division { rounds, proved } = divide::divide(cores, events)?;
+            let Division { rounds, proved } = divide::divide(cores, &units)?;
             plan.fewest &= proved;
             for core in cores {
                 for (round, members) in rounds.iter().enumerate() {

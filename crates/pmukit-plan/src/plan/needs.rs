@@ -3,12 +3,12 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{Request, ResolvedEvent, SourceKind};
+use pmukit_core::{Request, ResolvedEvent};
 use pmukit_power::{Clash, PlaceError};
 use pmukit_solver::{Demand, GroupSet};
 
 use super::rules::Rules;
-use super::{PlanError, PlanOptions};
+use super::{PlanError, PlanOptions, together};
 use crate::Core;
 
 struct Need {
@@ -36,8 +36,7 @@ impl<'a> CoreEvents<'a> {
         let needs = Vec::with_capacity(events.len());
         let mut this = Self { position, rules: Rules::new(core, options), events, needs };
         for (index, event) in events.iter().enumerate() {
-            let source =
-                event.sources.iter().find(|source| source.kind == SourceKind::Core(position));
+            let source = together::source_on(event, position);
             let need = source.and_then(|source| source.request).map(|mut request| {
                 request.period = request.period.or(event.period);
                 let demand = this.rules.demand(&request)?;

@@ -9,7 +9,6 @@ use alloc::{format, vec};
 use pmukit_core::{
     Counter, CounterSet, EventFlags, Family, GroupNumber, Placement, Program, Request, Slot,
 };
-use pmukit_x86::WarningKind;
 
 use super::needs::CoreEvents;
 use super::rules::Rules;
@@ -143,13 +142,7 @@ impl Pass {
         }
         let Encoder::X86(x86) = &self.rules.encoder else { return Vec::new() };
         let describe = |warning: pmukit_x86::Warning| {
-            let advice = match warning.kind {
-                WarningKind::MissingTagger { .. } => {
-                    "; write the two in {braces} to keep them in one pass"
-                }
-                _ => "",
-            };
-            format!("`{}`: {warning}{advice}", self.events[warning.request].name)
+            format!("`{}`: {warning}", self.events[warning.request].name)
         };
         x86.warnings(&self.requests).into_iter().map(describe).collect()
     }

@@ -1,9 +1,9 @@
 //! Promises that hold on every built-in CPU.
 
-use pmukit_core::{Request, ResolvedEvent, Source, SourceKind};
+use pmukit_core::{GroupRule, Request, ResolvedEvent, Source, SourceKind};
 
-use super::{PlanError, PlanOptions};
-use crate::Target;
+use super::{PlanError, PlanOptions, Trial};
+use crate::{Syntax, Target};
 
 fn fit(target: &Target, events: &[ResolvedEvent]) -> bool {
     let options = PlanOptions { single_pass: true, ..PlanOptions::default() };
@@ -73,4 +73,87 @@ fn power9_fits_more_for_a_task_than_for_a_cpu() {
     };
     assert!(matches!(plan(false), Err(PlanError::Clash(_))));
     assert_eq!(plan(true).unwrap().passes()[0].events()[4].counter.number(), 5);
+}
+
+/// The runs for `list` on a machine that has room for `room` of the events that take a counter,
+/// and the number of events that were opened to find them.
+fn passes(cpu: &str, list: &str, room: usize) -> (Vec<Vec<usize>>, usize) {
+    let target = Target::named(cpu).unwrap();
+    let events = target.resolve(list, Syntax::Perf).unwrap();
+    let mut opened = 0;
+    let trial = |pass: &[usize]| {
+        opened += pass.len();
+        match pass.iter().filter(|&&event| events[event].sources[0].kind.is_core()).count() {
+            _ if room == 0 => Trial::Idle,
+            needed if needed > room => Trial::Crowded,
+            _ => Trial::Fits,
+        }
+    };
+    (target.passes(&events, &PlanOptions::default(), trial).unwrap(), opened)
+}
+
+#[test]
+fn runs_follow_the_plan_until_the_machine_disagrees() {
+    let check = |list, room, expected: &[&[usize]]| {
+        assert_eq!(passes("skylake", list, room).0, expected, "{list}")
+    };
+    check("r1,r2,r3,r4,r5,faults", 4, &[&[0, 1, 2, 3, 5], &[4]]);
+    check("r1,{r2,faults}", 1, &[&[0], &[1, 2]]);
+    check("r1,r2,r3,r4,r5", 3, &[&[0, 1, 4], &[2, 3]]);
+    check("r1,{r2,r3}", 2, &[&[0], &[1, 2]]);
+    check("{r1,r2,r3}:W", 2, &[&[0, 1], &[2]]);
+    check("LLC-loads,LLC-stores,dTLB-loads", 2, &[&[0, 1], &[2]]);
+    check("r1,r2,r3,r4,r5", 0, &[&[0, 1, 2, 3, 4]]);
+}
+
+#[test]
+fn trials_grow_no_faster_than_the_events() {
+    for (event, room, runs) in
+        [("r3c", 3, 334), ("LLC-loads", 4, 250), ("r3c", 0, 1), ("faults", 4, 1)]
+    {
+        let (passes, opened) = passes("zen3", &[event; 1000].join(","), room);
+        assert_eq!(passes.len(), runs, "{event}");
+        assert!(opened < 40_000, "{event}: {opened}");
+    }
+}
+
+const TAGGED: &str = "front_end_event.nbogus,instr_retired.nbogusntag,uops_type.tagloads";
+
+#[test]
+fn a_pentium_4_event_is_never_parted_from_its_tagger() {
+    assert_eq!(passes("p4", TAGGED, 2).0, [vec![0, 2], vec![1]]);
+    assert_eq!(passes("p4", &format!("{{{TAGGED}}}:W"), 2).0, [vec![0, 2], vec![1]]);
+    assert_eq!(strict_groups("p4", TAGGED), [Some(0), None, Some(0)]);
+
+    // Only two ESCRs lead to `front_end_event`.
+    let target = Target::named("p4").unwrap();
+    let list = format!("front_end_event.bogus,front_end_event.nbogus:k,{TAGGED}");
+    let error = target.plan(&target.resolve(&list, Syntax::Perf).unwrap(), &PlanOptions::default());
+    assert!(error.unwrap_err().to_string().contains("without those that tag for it"));
+}
+
+#[test]
+fn a_power9_event_keeps_its_companion_when_its_round_is_crowded() {
+    assert_eq!(passes("power9", "r16880,r2001e,r46880", 2).0.concat().len(), 3);
+    assert!(
+        passes("power9", "r16880,r2001e,r46880", 2)
+            .0
+            .iter()
+            .any(|it| it.contains(&0) && it.contains(&2))
+    );
+}
+
+fn strict_groups(cpu: &str, list: &str) -> Vec<Option<u32>> {
+    let target = Target::named(cpu).unwrap();
+    let packed = target.pack(&target.resolve(list, Syntax::Perf).unwrap(), &PlanOptions::default());
+    let groups = packed.iter().map(|event| event.group.filter(|it| it.rule == GroupRule::Strict));
+    groups.map(|group| Some(group?.id)).collect()
+}
+
+#[test]
+fn top_down_events_of_one_privilege_share_a_group_and_a_run() {
+    let list = "r400,r8000,cycles,topdown.slots,r8100:u";
+    assert_eq!(strict_groups("icelake", list), [Some(0), Some(0), None, Some(0), Some(1)]);
+    assert_eq!(strict_groups("zen3", "r400,r8000"), [None, None]);
+    assert_eq!(passes("icelake", list, 4).0, [vec![0, 1, 2, 3], vec![4]]);
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use pmukit_core::sample::Overflow;
-use pmukit_core::{Admission, Cause, Failure, Privilege, Scope};
+use pmukit_core::{Admission, Cause, Failure, Group, Privilege, Scope};
 
 use super::builder::Events;
 use super::opening::{self, Closed};
-use super::{Counters, EventSet, grouping};
+use super::{Counters, EventSet};
 use crate::Error;
 use crate::plan::PlanOptions;
 
@@ -99,7 +99,7 @@ impl Counters {
 
     fn with_added(&self, list: &str) -> Result<EventSet, Error> {
         let mut added = self.context.resolve(Events::List(list))?;
-        let first_id = grouping::next_group_id(&self.set.events);
+        let first_id = Group::free_ids(&self.set.events).start;
         added
             .iter_mut()
             .filter_map(|event| event.group.as_mut())

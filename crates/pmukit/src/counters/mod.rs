@@ -2,7 +2,6 @@
 
 mod builder;
 mod changing;
-mod grouping;
 mod opening;
 
 use std::fmt;
@@ -20,7 +19,6 @@ use pmukit_perf::PinnedThread;
 
 pub(crate) use self::builder::choose_backend;
 pub use self::builder::{Builder, Events};
-pub(crate) use self::grouping::next_group_id;
 use crate::readings::{Origin, Site};
 use crate::resolve::Syntax;
 use crate::{Error, Readings, Target};

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use pmukit_core::{
-    Admission, Capabilities, Cause, Failure, Part, Privilege, Reading, ResolvedEvent, Session,
-    Tally,
+    Admission, Capabilities, Cause, Failure, Part, Privilege, Reading, ResolvedEvent, Scope,
+    Session, Tally,
 };
 
 use super::builder::Events;
-use super::{Context, EventSet, grouping};
+use super::{Context, EventSet};
 use crate::Error;
+use crate::plan::PlanOptions;
 use crate::readings::{Label, Origin, Site};
 
 impl Context {
@@ -40,7 +41,9 @@ impl Context {
         }
         // The other back ends place events themselves, around the counters that they find busy.
         let mut session = if self.backend.capabilities().contains(Capabilities::GROUPS) {
-            self.backend.open(&grouping::in_planned_groups(&self.target, set), &set.scope)?
+            let mut options = PlanOptions::default();
+            options.per_task = !matches!(set.scope, Scope::Cpus(_));
+            self.backend.open(&self.target.pack(&set.events, &options), &set.scope)?
         } else {
             self.backend.open(&set.events, &set.scope)?
         };

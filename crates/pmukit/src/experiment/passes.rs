@@ -1,15 +1,10 @@
 //! Dividing the events among runs of the command, so that none has to take turns.
-//!
-//! The plan says what the CPU could count together. Only a trial tells what this machine will: a
-//! watchdog may hold a counter, and the kernel's generic events name none.
 
-use pmukit_core::{
-    Capabilities, Cause, Children, Failure, GroupRule, ResolvedEvent, Scope, Status,
-};
+use pmukit_core::{Capabilities, Cause, Children, Failure, ResolvedEvent, Scope, Status};
 
 use super::Pass;
 use super::measuring::Job;
-use crate::plan::PlanOptions;
+use crate::plan::{PlanOptions, Trial};
 use crate::{Error, EventReading, Readings, Syntax};
 
 /// Events that can show whether the passes did the same work, the steadiest first.
@@ -42,10 +37,9 @@ impl Division {
     pub(super) fn exact(job: &Job<'_>) -> Result<Self, Error> {
         let mut options = PlanOptions::default();
         options.per_task = !matches!(job.asked.scope, Some(Scope::Cpus(_)));
-        options.across_core_types = true;
-        let plan = job.target.plan(&job.events, &options)?;
-        let passes =
-            divide(&job.events, plan.rounds(), |pass| try_out(job, select(&job.events, pass)));
+        let passes = job
+            .target
+            .passes(&job.events, &options, |pass| try_out(job, select(&job.events, pass)))?;
         if passes.len() < 2 {
             return Ok(Self::single(job));
         }
@@ -107,58 +101,6 @@ fn select(events: &[ResolvedEvent], positions: &[usize]) -> Vec<ResolvedEvent> {
     positions.iter().map(|&position| events[position].clone()).collect()
 }
 
-/// What a set of events does when it is opened.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Trial {
-    Fits,
-    Crowded,
-    /// The machine counts none of them, so they are not worth a run.
-    Idle,
-}
-
-/// Keeps the planned rounds that fit, and puts everything else in the first pass that has room.
-fn divide(
-    events: &[ResolvedEvent],
-    rounds: Vec<Vec<usize>>,
-    mut trial: impl FnMut(&[usize]) -> Trial,
-) -> Vec<Vec<usize>> {
-    let mut passes: Vec<Vec<usize>> = Vec::new();
-    let mut placed = vec![false; events.len()];
-    let group_of = |event: usize| events[event].group;
-    // A plan leaves out the members of a group that need no counter.
-    let with_their_groups = |members: &[usize], placed: &[bool]| -> Vec<usize> {
-        let is_tied = |event: usize, member: usize| {
-            group_of(event).is_some_and(|group| group.rule != GroupRule::Weak)
-                && group_of(event) == group_of(member)
-        };
-        let belongs =
-            |event| members.iter().any(|&member| event == member || is_tied(event, member));
-        (0..events.len()).filter(|&event| !placed[event] && belongs(event)).collect()
-    };
-    for round in rounds {
-        let pass = with_their_groups(&round, &placed);
-        if trial(&pass) == Trial::Fits {
-            pass.iter().for_each(|&event| placed[event] = true);
-            passes.push(pass);
-        }
-    }
-    while let Some(next) = placed.iter().position(|placed| !placed) {
-        let bundle = with_their_groups(&[next], &placed);
-        bundle.iter().for_each(|&event| placed[event] = true);
-        let joined = passes.iter().enumerate().find_map(|(position, pass)| {
-            let mut joined = [&pass[..], &bundle].concat();
-            joined.sort_unstable();
-            (trial(&joined) != Trial::Crowded).then_some((position, joined))
-        });
-        match joined {
-            Some((position, joined)) => passes[position] = joined,
-            None => passes.push(bundle),
-        }
-    }
-    passes.sort_unstable();
-    passes
-}
-
 fn choose_witness(job: &Job<'_>, passes: &[Vec<usize>]) -> Option<Witness> {
     WITNESSES.into_iter().find_map(|name| {
         let stem = name.split(':').next();
@@ -214,51 +156,5 @@ fn lacks_room(event: EventReading<'_>) -> bool {
         // An event of another type of core had nothing to count, which is no shortage.
         Status::NotCounted => event.reason().map(Failure::cause) != Some(Cause::Invalid),
         _ => false,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Target;
-
-    /// Divides `list` on a machine that has room for `room` of the events other than `faults`.
-    #[track_caller]
-    fn check(list: &str, rounds: &[&[usize]], room: usize, expected: &[&[usize]]) {
-        let events = Target::named("skylake").unwrap().resolve(list, Syntax::Perf).unwrap();
-        let trial = |pass: &[usize]| match pass
-            .iter()
-            .filter(|&&event| events[event].name != "faults")
-            .count()
-        {
-            _ if room == 0 => Trial::Idle,
-            needed if needed > room => Trial::Crowded,
-            _ => Trial::Fits,
-        };
-        let rounds = rounds.iter().map(|round| round.to_vec()).collect();
-        assert_eq!(divide(&events, rounds, trial), expected);
-    }
-
-    #[test]
-    fn the_plan_is_kept_where_the_machine_agrees() {
-        check("r1,r2,r3,faults", &[&[0, 2], &[1]], 2, &[&[0, 2, 3], &[1]]);
-        check("r1,{r2,faults}", &[&[0], &[1]], 1, &[&[0], &[1, 2]]);
-    }
-
-    #[test]
-    fn a_held_counter_moves_events_to_where_there_is_room() {
-        check("r1,r2,r3,r4", &[&[0, 1, 2], &[3]], 2, &[&[0, 3], &[1, 2]]);
-        check("r1,{r2,r3}", &[&[0, 1, 2]], 2, &[&[0], &[1, 2]]);
-        check("{r1,r2,r3}:W", &[&[0, 1, 2]], 2, &[&[0, 1], &[2]]);
-    }
-
-    #[test]
-    fn events_outside_the_plan_are_placed_by_trial() {
-        check("r1,r2,r3", &[], 2, &[&[0, 1], &[2]]);
-    }
-
-    #[test]
-    fn what_cannot_be_counted_costs_no_run() {
-        check("r1,r2,r3", &[&[0, 1], &[2]], 0, &[&[0, 1, 2]]);
     }
 }

@@ -6,7 +6,6 @@ use pmukit_core::{ResolvedEvent, SourceKind};
 use pmukit_metrics::{Dialect, Formula, FormulaError, Value};
 
 use super::catalogue::{Catalogue, Origin, Recipe};
-use super::gathering::fit;
 use super::machine::Machine;
 use super::{Input, Metric, MetricError, Source};
 use crate::resolve::Syntax;
@@ -167,7 +166,7 @@ impl<'a> Binder<'a> {
     fn meaning(&mut self, recipe: &Recipe, name: &str, only: Option<usize>) -> Meaning {
         if let Some(asked) = name.strip_prefix("has_event(").and_then(|it| it.strip_suffix(')')) {
             let has = match self.event(asked.into(), Syntax::Perf, false, only).source {
-                Source::Events { events, .. } => fit(self.catalogue.target, &[events], 0..1),
+                Source::Events { events, .. } => self.catalogue.target.fits(&events),
                 _ => false,
             };
             return Meaning::Other(Source::Constant(Value::exact(has.into())));

@@ -2,13 +2,12 @@
 
 mod wording;
 
-use alloc::borrow::ToOwned;
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
 
-use pmukit_core::{Counter, CounterSet};
+use pmukit_core::{Counter, CounterSet, GroupRule, ResolvedEvent};
 
 use super::needs::CoreEvents;
 
@@ -119,13 +118,19 @@ impl Conflict {
         wording::explain(core, members)
     }
 
-    /// Adapts the remedy to events that the user put in braces, and so cannot be in two passes.
-    pub(super) fn within_a_group(mut self) -> Self {
-        if self.events.len() > 1 {
-            self.remedy =
-                "They are in one {group}, which must fit in one pass: move one of them out of \
-                           the braces, or add `:W` after the braces to let the group be split."
-                    .to_owned();
+    /// Adapts the remedy to events that cannot be in two passes.
+    pub(super) fn within_a_unit(mut self, events: &[ResolvedEvent]) -> Self {
+        let group = |&event: &usize| events[event].group.filter(|it| it.rule != GroupRule::Weak);
+        if let [first, _, ..] = &self.events[..] {
+            let in_braces =
+                group(first).is_some() && self.events.iter().all(|it| group(it) == group(first));
+            self.remedy = String::from(if in_braces {
+                "They are in one {group}, which must fit in one pass: move one of them out of the \
+                 braces, or add `:W` after the braces to let the group be split."
+            } else {
+                "They must share a pass, since an event counts nothing without those that tag for \
+                 it: leave one out, or give each counting event its own taggers in {braces}."
+            });
         }
         self
     }
