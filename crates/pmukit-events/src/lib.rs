@@ -17,6 +17,8 @@
 
 extern crate alloc;
 
+pub use pmukit_core as vocabulary;
+
 #[cfg(feature = "files")]
 pub mod files;
 pub mod strings;

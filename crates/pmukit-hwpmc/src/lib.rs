@@ -1,7 +1,7 @@
 //! Counting through FreeBSD's hwpmc driver, as a [`Backend`](pmukit_core::Backend) of pmukit.
 //!
 //! ```
-//! use pmukit_core::{Backend, Children, ProcessId, ResolvedEvent, Scope, Source, SourceKind, Tally};
+//! use pmukit_hwpmc::vocabulary::{Backend, Children, ProcessId, ResolvedEvent, Scope, Source, SourceKind, Tally};
 //! use pmukit_hwpmc::Hwpmc;
 //!
 //! let mut source = Source::new("cpu".into(), SourceKind::Core(0));
@@ -19,7 +19,7 @@
 //!     }
 //!     Err(failure) => println!("{failure}"), // "hwpmc exists only on FreeBSD"
 //! }
-//! # Ok::<(), pmukit_core::Failure>(())
+//! # Ok::<(), pmukit_hwpmc::vocabulary::Failure>(())
 //! ```
 //!
 //! libpmc is loaded at run time. Because it ignores `,usr` and `,os` for the events of its tables,
@@ -38,6 +38,8 @@ mod session;
 mod sys;
 
 pub use backend::Hwpmc;
+pub use pmukit_core as vocabulary;
 pub use sys::Libpmc;
 #[cfg(target_os = "freebsd")]
+#[doc(hidden)]
 pub use sys::process;

@@ -29,3 +29,4 @@ mod tokens;
 pub use error::{FormulaError, MAX_DEPTH, MAX_SIZE};
 pub use evaluate::{Gap, Value};
 pub use formula::{Dialect, Formula};
+pub use pmukit_core as vocabulary;

@@ -3,9 +3,9 @@
 //! them.
 //!
 //! ```no_run
-//! use pmukit_core::{CounterSet, GenericEvent, Reading, Request, Tally};
+//! use pmukit_msr::vocabulary::{CounterSet, GenericEvent, Reading, Request, Tally};
 //! use pmukit_msr::Msr;
-//! use pmukit_x86::{X86Pmu, cpuid};
+//! use pmukit_msr::x86::{X86Pmu, cpuid};
 //!
 //! let reader = cpuid::native().ok_or("not x86")?;
 //! let pmu = cpuid::pmu(&reader).and_then(|pmu| X86Pmu::new(&pmu)).ok_or("no PMU")?;
@@ -68,6 +68,8 @@ pub use backend::Msr;
 pub use device::{Access, Device};
 #[doc(hidden)]
 pub use journal::reprint_journal;
+pub use pmukit_core as vocabulary;
+pub use pmukit_x86 as x86;
 pub use recovery::{Recovered, Recovery};
 pub use session::restore_all;
 pub use status::{CounterStatus, Owner};

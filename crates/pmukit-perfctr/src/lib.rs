@@ -3,11 +3,11 @@
 //! the driver is absent.
 //!
 //! ```
-//! use pmukit_core::table::EventTable;
-//! use pmukit_core::{Backend, Children, CounterSet, Family, GenericEvent, Pmu, Request};
-//! use pmukit_core::{ResolvedEvent, Scope, Source, SourceKind, Tally};
+//! use pmukit_perfctr::vocabulary::table::EventTable;
+//! use pmukit_perfctr::vocabulary::{Backend, Children, CounterSet, Family, GenericEvent, Pmu, Request};
+//! use pmukit_perfctr::vocabulary::{ResolvedEvent, Scope, Source, SourceKind, Tally};
 //! use pmukit_perfctr::Perfctr;
-//! use pmukit_x86::X86Pmu;
+//! use pmukit_perfctr::x86::X86Pmu;
 //!
 //! let core2 = Pmu::new("core2".into(), Family::Intel { version: 2 }, CounterSet::first(2, 3));
 //! let mut source = Source::new("cpu".into(), SourceKind::Core(0));
@@ -24,7 +24,7 @@
 //!     }
 //!     Err(failure) => println!("{failure}"),
 //! }
-//! # Ok::<(), pmukit_core::Failure>(())
+//! # Ok::<(), pmukit_perfctr::vocabulary::Failure>(())
 //! ```
 //!
 //! | Here | In the driver |
@@ -41,6 +41,7 @@ mod control;
 mod diagnosis;
 mod driver;
 mod handle;
+#[doc(hidden)]
 pub mod kernel;
 mod overflow;
 mod plan;
@@ -48,3 +49,5 @@ mod session;
 mod sys;
 
 pub use backend::Perfctr;
+pub use pmukit_core as vocabulary;
+pub use pmukit_x86 as x86;

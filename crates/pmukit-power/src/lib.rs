@@ -2,8 +2,8 @@
 //! the monitor mode control registers (MMCRs) that count them. It computes, and touches no hardware.
 //!
 //! ```
-//! use pmukit_core::table::EventTable;
-//! use pmukit_core::{CounterSet, Family, Pmu};
+//! use pmukit_power::vocabulary::table::EventTable;
+//! use pmukit_power::vocabulary::{CounterSet, Family, Pmu};
 //! use pmukit_power::PowerPmu;
 //!
 //! let power9 = Pmu::new("power9".into(), Family::Power9, CounterSet::first(6, 0));
@@ -42,4 +42,5 @@ mod registers;
 
 pub use error::{Clash, EncodeError, PlaceError};
 pub use pmu::PowerPmu;
+pub use pmukit_core as vocabulary;
 pub use registers::{MMCR0, MMCR1, MMCR2, MMCR3, MMCRA};

@@ -4,7 +4,7 @@
 //! select a [`Signal`] of the burst:
 //!
 //! ```
-//! use pmukit_core::{CpuNumber, RegisterAddress};
+//! use pmukit_sim::vocabulary::{CpuNumber, RegisterAddress};
 //! use pmukit_sim::{Burst, Machine, Model, Signal};
 //!
 //! let (cpu, mut machine) = (CpuNumber(0), Machine::new(Model::Core2, 1));
@@ -34,4 +34,5 @@ mod script;
 
 pub use machine::{Fault, Machine, Trouble};
 pub use model::Model;
+pub use pmukit_core as vocabulary;
 pub use script::{Burst, Signal};

@@ -23,7 +23,7 @@ impl Claim {
     }
 
     /// Whether two events cannot make these claims at the same time.
-    pub fn clashes_with(self, other: Self) -> bool {
+    pub(crate) fn clashes_with(self, other: Self) -> bool {
         self.resource == other.resource && (self.value.is_none() || self.value != other.value)
     }
 }

@@ -23,22 +23,29 @@
 //! | Do they fit? | [`place`] | [`GroupSet`]'s `&` |
 //! | Why not? | [`conflict()`] | [`minimal_clash`] |
 //! | In how few passes? | [`fewest_passes`] | [`fewest_groups`] |
+//!
+//! With `default-features = false` only the first row is left, and no allocator is needed.
 
 #![no_std]
 
+#[cfg(feature = "alloc")]
 extern crate alloc;
 
+#[cfg(feature = "alloc")]
 mod conflict;
 mod demand;
 mod groups;
 mod matching;
+#[cfg(feature = "alloc")]
 mod passes;
 mod place;
 mod routing;
 
+#[cfg(feature = "alloc")]
 pub use conflict::{Cause, Conflict, conflict, minimal_clash};
 pub use demand::{Busy, Claim, Demand, Route, TooComplex};
 pub use groups::GroupSet;
+#[cfg(feature = "alloc")]
 pub use passes::{Effort, Split, Unplaceable, fewest_groups, fewest_passes, fewest_passes_where};
 pub use place::{Seat, Seats, place};
 

@@ -3,7 +3,7 @@
 //! runs on any machine.
 //!
 //! ```
-//! use pmukit_core::{CounterSet, Family, GenericEvent, Pmu, Request};
+//! use pmukit_x86::vocabulary::{CounterSet, Family, GenericEvent, Pmu, Request};
 //! use pmukit_x86::X86Pmu;
 //!
 //! let core2 = Pmu::new("core2".into(), Family::Intel { version: 2 }, CounterSet::first(2, 3));
@@ -69,4 +69,5 @@ pub use error::{EncodeError, PlaceError};
 pub use inspect::CounterState;
 pub use netburst::HyperThread;
 pub use pmu::X86Pmu;
+pub use pmukit_core as vocabulary;
 pub use warnings::{Warning, WarningKind};

@@ -89,6 +89,7 @@ impl X86Pmu {
     /// Says whether Intel's general counters have the alias that takes full-width writes, as bit 13
     /// of IA32_PERF_CAPABILITIES tells. Without it a write takes 32 bits and extends their sign.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_full_width_writes(mut self, present: bool) -> Self {
         if let Scheme::Intel(intel) = &mut self.scheme {
             intel.full_width_alias = present && intel.version > 0;
