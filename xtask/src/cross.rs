@@ -11,7 +11,7 @@ const HOSTED: [&str; 4] = [
     "x86_64-pc-windows-msvc",
     "aarch64-apple-darwin",
 ];
-const BARE_METAL: &str = "x86_64-unknown-none";
+pub(crate) const BARE_METAL: &str = "x86_64-unknown-none";
 const NO_STD_CRATES: [&str; 9] = [
     "pmukit-core",
     "pmukit-events",

@@ -1,11 +1,14 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod api;
 mod bench;
 mod cache;
 mod codegen;
 mod cross;
 mod event_data;
 mod import;
+mod outside;
+mod release;
 mod toolchain;
 mod vm;
 
@@ -25,6 +28,10 @@ enum Task {
     Vm(vm::Args),
     /// Type-check the workspace for other systems and for bare metal
     Cross(cross::Args),
+    /// Compare the public API with the last release's
+    Api(api::Args),
+    /// Build and run programs that get the last commit from a git URL
+    Outside,
     /// Measure each speed target beside its peer
     Bench(bench::Args),
 }
@@ -35,6 +42,8 @@ fn main() -> ExitCode {
         Task::Codegen(args) => codegen::run(args),
         Task::Vm(args) => vm::run(args),
         Task::Cross(args) => cross::run(args),
+        Task::Api(args) => api::run(args),
+        Task::Outside => outside::run(),
         Task::Bench(args) => bench::run(args),
     };
     outcome
