@@ -212,9 +212,12 @@ fn fill(file: &File, render: &mut Render<'_>) -> io::Result<()> {
 fn add_whole(mut file: &File, render: &mut Render<'_>) -> io::Result<u64> {
     // Other runs may be adding too. A file system without locks still appends.
     let _ = file.lock();
-    let added = file
-        .seek(SeekFrom::End(0))
-        .and_then(|end| fill(file, render).map(|()| end).inspect_err(|_| drop(file.set_len(end))));
+    let added = file.seek(SeekFrom::End(0)).and_then(|end| {
+        // In one write, so that a kill cannot fall between two parts.
+        let mut whole = Vec::new();
+        render(&mut whole)?;
+        file.write_all(&whole).map(|()| end).inspect_err(|_| drop(file.set_len(end)))
+    });
     let _ = file.unlock();
     added
 }

@@ -16,6 +16,7 @@ mod plan;
 mod record;
 mod report;
 mod stat;
+mod writing;
 
 use snapbox::cmd::Command;
 
