@@ -4,6 +4,7 @@ use criterion::Criterion;
 use pmukit_criterion::Event;
 
 fn main() {
+    // `Event::whole_process` would count a thread pool's work too.
     let open = |name| Event::new(name).inspect_err(|error| eprintln!("{error}")).ok();
     let Some(event) = open("instructions:u").or_else(|| open("page-faults:u")) else {
         return eprintln!("skipped: this machine counts neither event");

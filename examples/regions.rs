@@ -3,13 +3,17 @@
 use pmukit::regions::Regions;
 
 static REGIONS: Regions = Regions::new("task-clock,page-faults,instructions");
+/// For work that is handed to other threads, such as a pool's.
+static PHASES: Regions = Regions::whole_process("task-clock,page-faults,instructions");
 
 fn main() -> Result<(), pmukit::Error> {
+    let phase = PHASES.enter("both workers");
     std::thread::scope(|scope| {
         scope.spawn(work);
         scope.spawn(work);
     });
-    println!("{}", REGIONS.report()?);
+    drop(phase);
+    println!("{}\n\n{}", REGIONS.report()?, PHASES.report()?);
     Ok(())
 }
 

@@ -28,9 +28,9 @@ use std::io::Write;
 
 use criterion::Throughput;
 use criterion::measurement::{Measurement, ValueFormatter};
-use pmukit::{Cause, Children, Counters, Error, Failure, Readings, Scope, Status};
+use pmukit::{Cause, Children, Counters, Error, Failure, ProcessId, Readings, Scope, Status};
 
-/// One event, counted on the thread that runs the benchmarks.
+/// One event, counted on the thread that runs the benchmarks or in [the whole process](Self::whole_process).
 ///
 /// # Panics
 ///
@@ -56,6 +56,11 @@ impl Event {
     pub fn new(event: &str) -> Result<Self, Error> {
         let builder = Counters::builder().scope(Scope::ThisThread(Children::Excluded));
         Self::from_counters(builder.require_all(true).open(event)?)
+    }
+
+    /// Counts `event` on every thread of this process, for work that is handed to a pool.
+    pub fn whole_process(event: &str) -> Result<Self, Error> {
+        Self::from_counters(Counters::process(ProcessId(std::process::id()), event)?)
     }
 
     /// Measures with counters that hold one event, in any scope and on any back end.
@@ -218,6 +223,18 @@ mod tests {
         // Even in pages of 2 MiB, 64 MiB takes 32 faults.
         assert!(sample(64 << 20) >= 32.0);
         assert_eq!([sample(0), sample(0)][1], 0.0);
+    }
+
+    #[test]
+    fn the_whole_process_includes_a_thread_that_was_there_before() {
+        let Some(_) = event("page-faults:u") else { return };
+        let (go, wait) = std::sync::mpsc::channel();
+        let worker = std::thread::spawn(move || wait.recv().map(|()| vec![1_u8; 64 << 20].pop()));
+        let faults = Event::whole_process("page-faults:u").unwrap();
+        let started = faults.start();
+        go.send(()).unwrap();
+        worker.join().unwrap().unwrap();
+        assert!(faults.end(started) >= 32);
     }
 
     #[test]

@@ -176,3 +176,23 @@ fn a_region_counts_a_loop_exactly() {
     let count = |name| report.get(&[name]).unwrap().readings().next().unwrap().value().unwrap();
     assert!((count("more") - count("once")).abs_diff(N) <= if in_guest() { 0 } else { N / 100 });
 }
+
+#[test]
+fn regions_of_the_whole_process_count_a_pool_and_never_count_it_twice() {
+    need!("page-faults:u");
+    static REGIONS: Regions = Regions::whole_process(FAULTS);
+    let turn = Barrier::new(2);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            turn.wait();
+            REGIONS.measure("worker", || touch_pages(2000));
+            turn.wait();
+        });
+        REGIONS.measure("job", || [turn.wait(), turn.wait()]);
+    });
+    let report = REGIONS.report().unwrap();
+    let reading = |name| report.get(&[name]).unwrap().reading(FAULTS).unwrap();
+    // The other tests' threads count too.
+    assert!(reading("job").value() >= Some(2000), "{report}");
+    assert_eq!(reading("worker").status(), Status::Disturbed, "{report}");
+}

@@ -26,9 +26,10 @@ use std::cell::RefCell;
 use std::fmt;
 use std::hint::black_box;
 use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use pmukit_core::{Children, Failure, ResolvedEvent, Scope};
+use pmukit_core::{Children, Failure, ProcessId, ResolvedEvent, Scope};
 
 use self::report::Totals;
 pub use self::report::{Region, Report};
@@ -45,6 +46,8 @@ pub const EVENTS_VARIABLE: &str = "PMUKIT_EVENTS";
 #[derive(Debug)]
 pub struct Regions {
     default_events: &'static str,
+    /// If the whole process is counted, the number of threads that are in a region.
+    visitors: Option<AtomicUsize>,
     resolved: OnceLock<Result<(Target, Vec<ResolvedEvent>), Failure>>,
     threads: Mutex<Threads>,
 }
@@ -67,12 +70,23 @@ impl Regions {
     pub const fn new(events: &'static str) -> Self {
         Self {
             default_events: events,
+            visitors: None,
             resolved: OnceLock::new(),
             threads: Mutex::new(Threads { running: Vec::new(), ended: None }),
         }
     }
 
-    /// Counts this thread until the guard is dropped. The region lies inside the one that the
+    /// Regions that count every thread of the process, for work that is handed to a pool.
+    ///
+    /// Enter them from one thread at a time. A second would count the same work again, so its
+    /// regions are `disturbed`.
+    pub const fn whole_process(events: &'static str) -> Self {
+        let mut regions = Self::new(events);
+        regions.visitors = Some(AtomicUsize::new(0));
+        regions
+    }
+
+    /// Counts until the guard is dropped. The region lies inside the one that the
     /// thread entered last and has not left. Guards may be dropped in any order.
     pub fn enter(&'static self, name: &str) -> Guard {
         let track = self.track();
@@ -128,9 +142,11 @@ impl Regions {
 
     fn open(&self) -> Result<Counters, Failure> {
         let (target, events) = self.resolve()?.clone();
-        let builder =
-            Counters::builder().target(target).scope(Scope::ThisThread(Children::Excluded));
-        builder.open(events).map_err(as_failure)
+        let scope = match self.visitors {
+            Some(_) => Scope::Processes(vec![ProcessId(std::process::id())], Children::Included),
+            None => Scope::ThisThread(Children::Excluded),
+        };
+        Counters::builder().target(target).scope(scope).open(events).map_err(as_failure)
     }
 }
 

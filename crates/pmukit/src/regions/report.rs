@@ -168,7 +168,8 @@ impl<'a> Region<'a> {
     }
 
     fn cells(&self) -> Vec<String> {
-        let mut name = "  ".repeat(self.depth.min(DEEPEST_INDENT)) + self.name();
+        let mut name = "  ".repeat(self.depth.min(DEEPEST_INDENT))
+            + &self.name().replace(char::is_control, " ");
         if self.unfinished() > 0 {
             name += &format!(" ({} unfinished)", self.unfinished());
         }

@@ -1,5 +1,6 @@
 //! One thread's counters, and its way through the regions.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use pmukit_core::{Cause, Failure, Tally};
@@ -7,6 +8,9 @@ use pmukit_core::{Cause, Failure, Tally};
 use super::tree::{NodeId, ROOT, Tree};
 use super::{Regions, lock};
 use crate::{Counters, Readings};
+
+const OVERLAP: &str =
+    "two threads were in regions of the whole process at once, which would count its work twice";
 
 /// What one thread has counted. Only a report ever contends for its lock.
 #[derive(Debug)]
@@ -32,6 +36,8 @@ pub(super) struct Track {
     counters: Option<(Counters, Readings)>,
     /// The regions that the thread is in, outermost first.
     open: Vec<NodeId>,
+    /// Another thread was counting the whole process when this one began to.
+    is_second: bool,
     /// Buffers from earlier visits, so that a new one allocates nothing.
     spare: Vec<Vec<Tally>>,
 }
@@ -56,7 +62,14 @@ impl Track {
             regions: Tree::default(),
         }));
         lock(&owner.threads).running.push(ledger.clone());
-        Self { owner, ledger, counters: opened.ok(), open: Vec::new(), spare: Vec::new() }
+        Self {
+            owner,
+            ledger,
+            counters: opened.ok(),
+            open: Vec::new(),
+            is_second: false,
+            spare: Vec::new(),
+        }
     }
 
     /// Reads last, so that the bookkeeping stays outside the count.
@@ -64,13 +77,22 @@ impl Track {
         let mut ledger = lock(&self.ledger);
         let region = ledger.regions.child(self.open.last().copied().unwrap_or(ROOT), name);
         ledger.regions.nodes[region].value.entered += 1;
+        if let Some(visitors) = self.owner.visitors.as_ref().filter(|_| self.open.is_empty()) {
+            self.is_second = visitors.fetch_add(1, Ordering::SeqCst) > 0;
+            if self.is_second && !ledger.notes.iter().any(|note| note == OVERLAP) {
+                ledger.notes.push(OVERLAP.into());
+            }
+        }
         drop(ledger);
         self.open.push(region);
-        let mut visit =
-            Visit { region, before: self.spare.pop().unwrap_or_default(), is_spoilt: false };
+        let mut visit = Visit {
+            region,
+            before: self.spare.pop().unwrap_or_default(),
+            is_spoilt: self.is_second,
+        };
         if let Some((counters, latest)) = &mut self.counters {
             visit.before.clone_from(&latest.tallies);
-            visit.is_spoilt = counters.session.read_before(&mut visit.before).is_err();
+            visit.is_spoilt |= counters.session.read_before(&mut visit.before).is_err();
         }
         visit
     }
@@ -98,6 +120,9 @@ impl Track {
         }
         if let Some(position) = self.open.iter().rposition(|&open| open == visit.region) {
             self.open.remove(position);
+        }
+        if let Some(visitors) = self.owner.visitors.as_ref().filter(|_| self.open.is_empty()) {
+            visitors.fetch_sub(1, Ordering::SeqCst);
         }
         self.spare.push(visit.before);
     }
