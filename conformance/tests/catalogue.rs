@@ -148,6 +148,11 @@ fn linuxs_map_files_lead_to_the_same_events() {
     let power = (0..=0xff).map(|version| CpuIdentity::Power { pvr: version << 16 | 0x200 });
     // Linux 6.12 takes all of family 1Ah for Zen 5, and later versions do not.
     let mut amd = x86_identities(X86Vendor::AMD, &[23, 25]);
+    // Its map file also takes Trento for Zen 4, where its kernel knows better.
+    let is_trento = |id: &CpuIdentity| matches!(id, CpuIdentity::X86(cpu) if cpu.family == 25 && cpu.model >> 4 == 3);
+    assert!(
+        amd.extract_if(.., |id| is_trento(id)).all(|id| by_identity(id).unwrap().name() == "zen3")
+    );
     amd.extend(
         ["AuthenticAMD-26-2-1", "AuthenticAMD-26-44-0"]
             .map(|id| id.parse::<CpuIdentity>().unwrap()),
@@ -176,10 +181,7 @@ fn every_libpfm_cpu_of_the_vectors_has_a_table() {
     for file in fs::read_dir(data.join("vectors/libpfm4-encodings")).unwrap() {
         let path = file.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        // No source that we import describes it.
-        if name != "amd64_fam1ah_zen6" {
-            assert!(!table(name).is_empty(), "{name}");
-        }
+        assert!(!table(name).is_empty(), "{name}");
     }
 }
 

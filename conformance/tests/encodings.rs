@@ -1,48 +1,22 @@
 //! Event strings against libpfm4's encodings, and against the strings that it refuses.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pmukit::Target;
 use pmukit::resolve::{EventErrorKind, Syntax};
 use pmukit_conformance::{Row, read_tsv, reference_data};
 use pmukit_core::{Privilege, Request, ResolvedEvent, Source, SourceKind};
+use regex_lite::Regex;
 
-/// The Intel and AMD CPUs of libpfm 4.13, from which the tables take its names.
-const IN_LIBPFM_4_13: &[&str] = &[
-    "ppro",
-    "pii",
-    "p6",
-    "pm",
-    "coreduo",
-    "core",
-    "atom",
-    "nhm",
-    "wsm",
-    "snb",
-    "ivb",
-    "hsw",
-    "bdw",
-    "skl",
-    "skx",
-    "icl",
-    "icx",
-    "spr",
-    "amd64_k7",
-    "amd64_k8_revg",
-    "amd64_fam10h_istanbul",
-    "amd64_fam15h_interlagos",
-    "amd64_fam17h_zen1",
-    "amd64_fam17h_zen2",
-    "amd64_fam19h_zen3",
-    "amd64_fam19h_zen4",
-];
-const LATER_X86: &[&str] = &["emr", "gnr", "adl_glc", "adl_grt", "amd64_fam1ah_zen5"];
-const NOT_X86: &[&str] = &[
-    "arm_ac53", "arm_ac57", "arm_ac72", "arm_n1", "arm_n2", "arm_v1", "arm_v2", "power8", "power9",
-    "power10",
-];
-const NETBURST: &[&str] = &["netburst", "netburst_p"];
+/// The CPUs of the reference encodings, by libpfm's names. POWER7's events have no perf code here.
+fn cpus(data: &Path) -> Vec<String> {
+    let files = data.join("vectors/libpfm4-encodings").read_dir().unwrap();
+    let stem = |path: PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned();
+    let mut cpus: Vec<_> = files.map(|file| stem(file.unwrap().path())).collect();
+    cpus.retain(|cpu| cpu != "power7");
+    cpus.sort();
+    cpus
+}
 
 /// The interrupt and enable bits, which libpfm always sets.
 const SELECTOR_SWITCHES: u64 = 0x50_0000;
@@ -54,7 +28,8 @@ fn hex(row: &Row, column: &str) -> Option<u64> {
 }
 
 /// The rows of a CPU. Where libpfm writes fixed counters 0 and 1 by the convention of event 0,
-/// pmukit, like perf, gives the code that a general counter can count too.
+/// pmukit, like perf, gives the code that a general counter can count too. PREC_DIST exists
+/// only on the fixed counter.
 fn rows(data: &Path, cpu: &str) -> Vec<Row> {
     let mut rows = read_tsv(data.join(format!("vectors/libpfm4-encodings/{cpu}.tsv")));
     let is_intel = |row: &&mut Row| row["counters"] != "-";
@@ -62,7 +37,7 @@ fn rows(data: &Path, cpu: &str) -> Vec<Row> {
         for column in ["raw", "config"] {
             let Some(value) = hex(row, column) else { continue };
             let code = match value & 0xffff {
-                0x100 => 0xc0,
+                0x100 if !row["event"].to_uppercase().contains("PREC_DIST") => 0xc0,
                 0x200 => 0x3c,
                 code => code,
             };
@@ -70,12 +45,6 @@ fn rows(data: &Path, cpu: &str) -> Vec<Row> {
         }
     }
     rows
-}
-
-/// libpfm takes these modifiers on CPUs whose selectors lack the bit. pmukit refuses them.
-fn sets_a_reserved_bit(cpu: &str, row: &Row) -> bool {
-    let has = |modifier| row["event"].split(':').any(|field| field == modifier);
-    cpu == "snb" && has("intxcp") || cpu == "adl_glc" && has("t")
 }
 
 fn register(target: &Target, request: &Request, key: &str) -> Option<u64> {
@@ -132,7 +101,7 @@ fn has_registers(target: &Target, event: &ResolvedEvent, row: &Row) -> bool {
     })
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
     Match,
     Refused,
@@ -161,7 +130,7 @@ fn judge(target: &Target, row: &Row) -> (Verdict, String) {
 fn vendor_names_have_the_codes_that_both_sources_agree_on() {
     let Some(data) = reference_data() else { return };
     let (mut checked, mut faults) = (0, Vec::new());
-    for cpu in [IN_LIBPFM_4_13, LATER_X86, NOT_X86].concat() {
+    for cpu in cpus(&data).iter().filter(|cpu| !cpu.starts_with("netburst")) {
         let target = Target::named(cpu).unwrap();
         for row in
             rows(&data, cpu).iter().filter(|row| row["kind"] == "plain" && row["check"] == "same")
@@ -190,45 +159,68 @@ fn vendor_names_have_the_codes_that_both_sources_agree_on() {
     );
 }
 
-/// Run with `--nocapture` for the rate on each CPU and every miss.
+/// A line of `known-misses.tsv`, and the strings that it has covered.
+struct Known {
+    line: usize,
+    cpus: Regex,
+    events: Regex,
+    verdict: String,
+    expected: usize,
+    found: Vec<String>,
+}
+
+fn known_misses() -> Vec<Known> {
+    let whole = |pattern: &str| Regex::new(&format!("(?i)^(?:{pattern})$")).unwrap();
+    let known = |(line, row): (usize, Row)| Known {
+        line,
+        cpus: whole(&row["cpus"]),
+        events: whole(&row["events"]),
+        verdict: row["verdict"].clone(),
+        expected: row["strings"].parse().unwrap(),
+        found: Vec::new(),
+    };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("known-misses.tsv");
+    (2..).zip(read_tsv(path)).map(known).collect()
+}
+
 #[test]
-fn libpfm_strings_encode_as_libpfm_does() {
+fn libpfm_strings_encode_as_libpfm_does_but_for_the_known_misses() {
     let Some(data) = reference_data() else { return };
-    let mut faults = Vec::new();
-    let (mut all_matched, mut all_judged) = (0, 0);
-    for cpu in [IN_LIBPFM_4_13, LATER_X86, NETBURST].concat() {
+    let (mut known, mut faults, mut matched) = (known_misses(), Vec::new(), 0);
+    for cpu in &cpus(&data) {
         let target = Target::named(cpu).unwrap();
-        let mut tally = BTreeMap::<_, usize>::new();
-        let mut reserved = 0;
         for row in rows(&data, cpu).iter().filter(|row| row["check"] != "differs") {
             let (verdict, detail) = judge(&target, row);
-            *tally.entry(verdict).or_default() += 1;
-            if sets_a_reserved_bit(cpu, row) {
-                assert_eq!(verdict, Verdict::Refused, "{cpu} {}", row["event"]);
-                reserved += 1;
-            } else if verdict != Verdict::Match {
-                let miss =
-                    format!("{verdict:?} {cpu} {} ({}): {detail}", row["event"], row["check"]);
-                println!("{miss}");
-                if row["check"] == "same" && (verdict == Verdict::Wrong || NETBURST.contains(&cpu))
-                {
-                    faults.push(miss);
-                }
+            if verdict == Verdict::Match {
+                matched += 1;
+                continue;
             }
-        }
-        let (matched, judged) = (tally[&Verdict::Match], tally.values().sum::<usize>());
-        println!(
-            "rate {cpu}: {matched} of {judged}, {tally:?}, {reserved} refused for a reserved bit"
-        );
-        if IN_LIBPFM_4_13.contains(&cpu) {
-            (all_matched, all_judged) = (all_matched + matched, all_judged + judged);
-            if matched * 100 < judged * 95 {
-                faults.push(format!("{cpu}: only {matched} of {judged} match"));
+            let miss = format!("{verdict:?} {cpu} {}: {detail}", row["event"]);
+            let covers = |known: &&mut Known| {
+                known.verdict == format!("{verdict:?}")
+                    && known.cpus.is_match(cpu)
+                    && known.events.is_match(&row["event"])
+            };
+            match known.iter_mut().find(covers) {
+                Some(known) => known.found.push(miss),
+                None => faults.push(format!("a new miss: {miss}")),
             }
         }
     }
-    println!("rate on the CPUs of libpfm 4.13: {all_matched} of {all_judged}");
-    assert!(faults.is_empty() && all_matched * 100 >= all_judged * 95, "{}", faults.join("\n"));
+    for Known { line, expected, found, .. } in known {
+        let place = format!("line {line} of conformance/known-misses.tsv");
+        match found.len() {
+            0 => faults.push(format!("delete {place}: its strings no longer miss")),
+            n if n < expected => faults.push(format!("write {n} in {place}: fewer miss now")),
+            n if n > expected => {
+                faults
+                    .push(format!("{n} miss under {place}, not {expected}:\n{}", found.join("\n")));
+            }
+            _ => {}
+        }
+    }
+    println!("{matched} strings match");
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
@@ -272,5 +264,27 @@ fn one_event_is_the_same_in_every_dialect() {
             (0x180_010e, Privilege::USER),
             "{text}"
         );
+    }
+}
+
+/// Arm's own lists for the A5, A17 and A53, and libpfm's for the others, lack these.
+#[test]
+fn an_arm_core_has_no_event_that_it_does_not_implement() {
+    for (cpu, absent, present) in [
+        ("cortex-a72", "ld_retired", "ld_spec"),
+        ("cortex-a57", "l1d_cache_allocate", "l1d_read_access"),
+        ("cortex-a53", "inst_spec", "ld_retired"),
+        ("neoverse-n1", "ldst_spec", "ld_spec"),
+        ("armv8", "l2d_cache", "inst_retired"),
+        ("armv7-ca5", "l2d_cache", "l1d_cache_wb"),
+        ("armv7-ca7", "inst_spec", "l2d_cache"),
+        ("armv7", "mem_access", "ld_retired"),
+        ("armv7-ca9", "inst_retired", "ins_rename"),
+        ("armv7-ca15", "ld_retired", "ld_spec"),
+        ("armv7-ca17", "pc_write_retired", "pc_write_spec"),
+    ] {
+        let target = Target::named(cpu).unwrap();
+        assert!(target.resolve(absent, Syntax::Perf).is_err(), "{cpu} {absent}");
+        assert!(target.resolve(present, Syntax::Perf).is_ok(), "{cpu} {present}");
     }
 }

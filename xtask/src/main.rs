@@ -10,6 +10,7 @@ mod import;
 mod outside;
 mod release;
 mod toolchain;
+mod update;
 mod vm;
 
 use std::path::Path;
@@ -20,7 +21,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Read upstream event descriptions and write their facts to event_data/
+    /// Fetch upstream event descriptions with git, import them, and generate the tables
+    Update(update::Args),
+    /// The same from plain folders
     Import(import::Args),
     /// Generate pmukit-tables from event_data/
     Codegen(codegen::Args),
@@ -38,6 +41,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Update(args) => update::run(args),
         Task::Import(args) => import::run(args),
         Task::Codegen(args) => codegen::run(args),
         Task::Vm(args) => vm::run(args),

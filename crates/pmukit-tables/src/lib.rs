@@ -47,7 +47,7 @@ pub fn by_identity(identity: CpuIdentity) -> Option<Cpu> {
 }
 
 /// The events that every CPU of a family has, for a model that has no table: Intel's
-/// architectural events, Arm's common events, and those that AMD has kept since the K7.
+/// architectural events, those that Arm requires, and those that AMD has kept since the K7.
 pub fn architectural(family: Family) -> Option<EventTable> {
     let name = match family {
         Family::Intel { .. } => "intel-architectural",

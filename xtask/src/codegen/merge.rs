@@ -25,7 +25,7 @@ enum Kind {
 
 impl Kind {
     fn of(id: &str) -> Self {
-        match id.split('/').next() {
+        match id.split(['/', '-']).next() {
             Some("intel" | "linux" | "own") => Self::Vendor,
             Some("libpfm") => Self::Libpfm,
             _ => Self::Tool,
@@ -33,7 +33,7 @@ impl Kind {
     }
 }
 
-pub(super) fn table(core: &Core, sources: &Sources) -> Source {
+pub(crate) fn table(core: &Core, sources: &Sources) -> Source {
     let vendor = core.events.first().filter(|id| Kind::of(id) == Kind::Vendor);
     let constraints = core.constraints.as_ref().or(vendor);
     let mut merger = Merger {
@@ -105,6 +105,12 @@ impl Merger<'_> {
                 self.defer_to_earlier_masks(row, &earlier);
             }
             added.extend(row);
+        }
+        if self.core.family == Family::Arm && flags.contains(EventFlags::ALIAS) {
+            // Most of Arm's events are optional, and one that a core lacks counts 0. Other tools'
+            // lists have such events, so they only name those that the core is known to have.
+            let code = |row: &Row| row.facts.selection.routes[0].code;
+            added.retain(|row| earlier.rows().any(|known| code(known) == code(row)));
         }
         for mut row in added {
             match self.table.get_mut(&row.name) {

@@ -34,8 +34,7 @@ impl Pool {
 }
 
 pub(super) fn generate(features: &[Feature]) -> Result<String> {
-    let cores = features.iter().flat_map(|feature| &feature.cpus).flat_map(|cpu| &cpu.cores);
-    let names = metrics::load(&cores.map(|core| &*core.name).collect())?;
+    let names = metrics::load(features)?;
     let (mut pool, mut name_rows, mut definition_rows) = (Pool::default(), Vec::new(), Vec::new());
     for name in &names {
         let first = definition_rows.len();

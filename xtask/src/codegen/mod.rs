@@ -3,19 +3,23 @@
 mod constraints;
 mod errata;
 mod groups;
-mod merge;
+pub(crate) mod merge;
 mod metrics;
 mod render;
 mod validate;
+mod vendors;
 
 use std::collections::BTreeMap;
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::event_data::catalogue::{self, Feature};
 use crate::event_data::source::Source;
-use crate::event_data::{self, corrections};
+use crate::event_data::upstreams::{self, Project};
+use crate::event_data::{self, Files, corrections};
+
+const TABLES: &str = "crates/pmukit-tables/src/generated";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,63 +28,74 @@ pub(crate) struct Args {
     check: bool,
 }
 
-/// Every source by its name, corrected.
-type Sources = BTreeMap<String, Source>;
+/// Every source by its name.
+pub(crate) type Sources = BTreeMap<String, Source>;
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let folder = crate::workspace_root().join("crates/pmukit-tables/src/generated");
     let features = catalogue::load()?;
-    let presets = metrics::generate(&features)?.into_bytes();
-    let files = generate(&features)?;
-    let tables = files.iter().map(|(name, contents)| (folder.join(name), contents));
-    let errata = errata::generate()?.into_bytes();
-    let others = [(metrics::PATH, &presets), (errata::PATH, &errata)];
-    let others = others.map(|(path, contents)| (crate::workspace_root().join(path), contents));
-    for (path, contents) in tables.chain(others) {
-        if args.check {
-            let fresh = fs::read(&path).is_ok_and(|old| old == *contents);
-            ensure!(fresh, "{} is out of date; run `cargo xtask codegen`", path.display());
-        } else {
-            event_data::write(&path, contents)?;
-        }
+    let load = |id: &str| Ok((id.to_string(), Source::load(id)?));
+    let mut sources = catalogue::sources(&features).into_iter().map(load).collect::<Result<_>>()?;
+    let needless = correct(&mut sources)?;
+    ensure!(needless.is_empty(), "these corrections no longer apply: {}", needless.join("; "));
+    let files = generate(&features, &sources, &upstreams::load()?)?;
+    if !args.check {
+        event_data::write(&files)?;
+    } else if let Some((path, _)) = event_data::outdated(&files).next() {
+        bail!("{} is out of date; run `cargo xtask codegen`", path.display());
     }
-    for entry in fs::read_dir(&folder)? {
-        let name = entry?.file_name().to_string_lossy().into_owned();
-        ensure!(files.contains_key(&name), "nothing generates {name} in {}", folder.display());
+    for entry in fs::read_dir(event_data::root().join(TABLES))? {
+        let path = entry?.path();
+        ensure!(files.contains_key(&path), "nothing generates {}", path.display());
     }
     Ok(())
 }
 
-fn generate(features: &[Feature]) -> Result<BTreeMap<String, Vec<u8>>> {
+/// Applies the corrections, and names those that change nothing.
+pub(crate) fn correct(sources: &mut Sources) -> Result<Vec<String>> {
+    let mut needless = Vec::new();
+    for correction in corrections::load()? {
+        let source = sources.get_mut(&correction.source);
+        let source = source.with_context(|| format!("no CPU uses {}", correction.source))?;
+        needless.extend(correction.apply(source)?);
+    }
+    Ok(needless)
+}
+
+/// Every generated file, from corrected sources.
+pub(crate) fn generate(
+    features: &[Feature],
+    sources: &Sources,
+    projects: &[Project],
+) -> Result<Files> {
+    let others = [
+        (metrics::PATH, metrics::generate(features)?),
+        (errata::PATH, errata::generate()?),
+        (vendors::PATH, vendors::generate(projects)),
+    ];
+    let mut files = tables(features, sources)?;
+    files.extend(others.map(|(path, text)| (event_data::root().join(path), text.into_bytes())));
+    Ok(files)
+}
+
+fn tables(features: &[Feature], sources: &Sources) -> Result<Files> {
     validate::names(features)?;
-    let sources = corrected_sources(features)?;
-    let mut files = BTreeMap::from([("mod.rs".to_string(), render::index(features).into_bytes())]);
+    let folder = event_data::root().join(TABLES);
+    let mut files = Files::from([(folder.join("mod.rs"), render::index(features).into_bytes())]);
     let mut faults = Vec::new();
     for feature in features {
         let mut tables = Vec::new();
         for cpu in &feature.cpus {
             for core in &cpu.cores {
-                let table = merge::table(core, &sources);
+                let table = merge::table(core, sources);
                 faults.extend(validate::table(cpu, core, &table));
                 tables.push(table.builder().context(core.name.clone())?);
             }
         }
         let (bytes, offsets) = pmukit_core::table::TableBuilder::pack(&tables);
-        let module = render::module_name(feature);
-        files.insert(format!("{module}.rs"), render::family(feature, &offsets)?.into_bytes());
-        files.insert(format!("{module}.bin"), bytes);
+        let module = folder.join(render::module_name(feature));
+        files.insert(module.with_extension("rs"), render::family(feature, &offsets)?.into_bytes());
+        files.insert(module.with_extension("bin"), bytes);
     }
     ensure!(faults.is_empty(), "the tables have faults:\n{}", faults.join("\n"));
     Ok(files)
-}
-
-fn corrected_sources(features: &[Feature]) -> Result<Sources> {
-    let load = |id: &str| Ok((id.to_string(), Source::load(id)?));
-    let mut sources =
-        catalogue::sources(features).into_iter().map(load).collect::<Result<Sources>>()?;
-    for correction in corrections::load()? {
-        let source = sources.get_mut(&correction.source);
-        correction.apply(source.with_context(|| format!("no CPU uses {}", correction.source))?)?;
-    }
-    Ok(sources)
 }

@@ -6,7 +6,7 @@ use std::fs;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail, ensure};
-use pmukit_core::{CoreType, CounterSet, Family, X86Vendor};
+use pmukit_core::{CoreType, CounterSet, CpuIdentity, Family, X86Vendor};
 
 use super::fields::counter_set;
 use super::records::{self, Record, hexadecimal, key_and_value, number, range};
@@ -83,9 +83,28 @@ pub(crate) fn load() -> Result<Vec<Feature>> {
 
 /// Every source that the catalogue names.
 pub(crate) fn sources(features: &[Feature]) -> BTreeSet<&str> {
-    let cores = features.iter().flat_map(|feature| &feature.cpus).flat_map(|cpu| &cpu.cores);
-    let ids = cores.flat_map(|core| core.events.iter().chain(&core.names).chain(&core.constraints));
-    ids.map(String::as_str).collect()
+    cores(features).flat_map(Core::sources).collect()
+}
+
+pub(crate) fn cores(features: &[Feature]) -> impl Iterator<Item = &Core> {
+    features.iter().flat_map(|feature| &feature.cpus).flat_map(|cpu| &cpu.cores)
+}
+
+impl Identities {
+    pub(crate) fn contains(&self, identity: CpuIdentity) -> bool {
+        match (self, identity) {
+            (Self::X86 { vendor, family, models, steppings }, CpuIdentity::X86(cpu)) => {
+                (*vendor, *family) == (cpu.vendor, cpu.family)
+                    && models.contains(&cpu.model)
+                    && cpu.stepping.is_none_or(|stepping| steppings.contains(&stepping))
+            }
+            (Self::Arm { midr: ours }, CpuIdentity::Arm { midr }) => *ours == midr,
+            (Self::Power { version, .. }, CpuIdentity::Power { pvr }) => {
+                u32::from(*version) == pvr >> 16
+            }
+            _ => false,
+        }
+    }
 }
 
 /// `cpu` describes a processor and its core. `hybrid` describes only the processor, and a `core`
@@ -124,6 +143,10 @@ impl Core {
             names: Vec::new(),
             constraints: None,
         }
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().chain(&self.names).chain(&self.constraints).map(String::as_str)
     }
 }
 

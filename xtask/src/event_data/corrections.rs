@@ -1,6 +1,6 @@
 //! `corrections.txt`: where we know better than a source, and why.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::fields;
 use super::records::{self, Record, number, range};
@@ -8,7 +8,7 @@ use super::source::{Row, Source, group_number};
 
 pub(crate) struct Correction {
     pub(crate) source: String,
-    /// Event names, `code:FIRST..LAST` or `group:N`, between commas.
+    /// Event names, `bare:NAME`, `code:FIRST..LAST` or `group:N`, between commas.
     subjects: String,
     /// New facts, or `drop`.
     changes: Vec<String>,
@@ -36,15 +36,16 @@ fn read(Record { first, rest, .. }: Record<'_>) -> Result<Vec<Correction>> {
 }
 
 impl Correction {
-    /// Fails if a subject is gone or is right already.
-    pub(crate) fn apply(&self, source: &mut Source) -> Result<()> {
+    /// Gives the subjects that are gone or are right already, each after the source's name.
+    pub(crate) fn apply(&self, source: &mut Source) -> Result<Vec<String>> {
+        let mut needless = Vec::new();
         for subject in self.subjects.split(',') {
             let before = source.clone();
             let context = || format!("the correction of {subject} in {}", self.source);
             self.change(subject, source).with_context(context)?;
-            ensure!(*source != before, "{} no longer applies; remove it", context());
+            needless.extend((*source == before).then(|| format!("{} {subject}", self.source)));
         }
-        Ok(())
+        Ok(needless)
     }
 
     fn change(&self, subject: &str, source: &mut Source) -> Result<()> {
@@ -59,6 +60,7 @@ impl Correction {
             Some((first, last)) => {
                 row.facts.selection.routes.iter().any(|route| (first..=last).contains(&route.code))
             }
+            None if subject.starts_with("bare:") => subject[5..].eq_ignore_ascii_case(&row.name),
             None => [&row.name, row.event_name()].iter().any(|n| n.eq_ignore_ascii_case(subject)),
         };
         if self.changes == ["drop"] {
@@ -78,7 +80,11 @@ mod tests {
 
     fn corrected(correction: &str) -> Result<Source> {
         let mut source = Source::parse("A code=1\nA.M code=1 umask=2\nB code=5\ngroup:7 0=B")?;
-        records::for_each_in(correction, |record| read(record)?[0].apply(&mut source))?;
+        records::for_each_in(correction, |record| {
+            let needless = read(record)?[0].apply(&mut source)?;
+            anyhow::ensure!(needless.is_empty(), "needless: {}", needless.join(", "));
+            Ok(())
+        })?;
         Ok(source)
     }
 
@@ -86,6 +92,7 @@ mod tests {
     fn corrections_change_or_drop_their_subjects() {
         for (correction, expected) in [
             ("s a on=0 because x", "A code=1 on=0\nA.M code=1 umask=2 on=0\nB code=5\ngroup:7 0=B"),
+            ("s bare:A on=0 because x", "A code=1 on=0\nA.M code=1 umask=2\nB code=5\ngroup:7 0=B"),
             ("s code:0..4 drop because x", "B code=5\ngroup:7 0=B"),
             (
                 "s group:7 mmcr1=9 because x",
@@ -99,9 +106,9 @@ mod tests {
     #[test]
     fn a_correction_must_apply_and_say_why() {
         for (correction, message) in [
-            ("s B code=5 because x", "no longer applies"),
-            ("s A,GONE drop because x", "no longer applies"),
-            ("s group:8 mmcr1=1 because x", "no longer applies"),
+            ("s B code=5 because x", "needless: s B"),
+            ("s A,GONE drop because x", "needless: s GONE"),
+            ("s group:8 mmcr1=1 because x", "needless: s group:8"),
             ("s B code=6", "needs `because`"),
         ] {
             assert!(format!("{:#}", corrected(correction).unwrap_err()).contains(message));

@@ -44,6 +44,7 @@ pub(super) fn set(event: &mut Event<'_>, word: &str) -> Result<()> {
         ("pebs", n) => selection.tagging.pebs_enable = number(n)?,
         ("vert", n) => selection.tagging.pebs_matrix_vert = number(n)?,
         ("alone", "") => selection.alone = true,
+        ("combines", "") => event.flags -= EventFlags::EXCLUSIVE_MASK,
         ("set", n) => event.mask_group = number(n)?,
         ("min", n) => event.minimum_period = number(n)?,
         ("period", n) => event.default_period = number(n)?,
@@ -117,7 +118,7 @@ fn counter_set_text(set: CounterSet) -> String {
 }
 
 /// The words from which [`set`] makes this event again. Facts that are zero are left out.
-pub(super) fn words(event: &Event<'_>) -> Vec<String> {
+pub(crate) fn words(event: &Event<'_>) -> Vec<String> {
     let mut selection = event.selection;
     let mut words = Vec::new();
     let mut list = |key: &str, blank: &str, text: fn(&Route) -> String| {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::catalogue::{self, Feature};
 use super::records::{self, Record};
 
 /// The first declares the names that the others define.
@@ -37,7 +38,8 @@ struct Reader<'a> {
     names: Vec<Name>,
 }
 
-pub(crate) fn load(known_cores: &BTreeSet<&str>) -> Result<Vec<Name>> {
+pub(crate) fn load(features: &[Feature]) -> Result<Vec<Name>> {
+    let known_cores = &catalogue::cores(features).map(|core| &*core.name).collect();
     let mut reader =
         Reader { known_cores, families: BTreeMap::new(), cores: Vec::new(), names: Vec::new() };
     for file in FILES {

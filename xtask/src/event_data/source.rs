@@ -121,7 +121,9 @@ impl Source {
 
     pub(crate) fn load(id: &str) -> Result<Self> {
         let mut source = Self::default();
-        records::for_each(&super::source_path(id), |record| source.read(record))?;
+        let (path, project) = (super::source_path(id), id.split('/').next().unwrap_or(id));
+        ensure!(path.exists(), "there is no {id} yet; `cargo xtask update {project}` imports it");
+        records::for_each(&path, |record| source.read(record))?;
         Ok(source)
     }
 

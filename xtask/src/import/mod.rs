@@ -1,4 +1,4 @@
-//! `cargo xtask import`: reads upstream descriptions and writes their facts to `event_data/`.
+//! Reads the facts of upstream descriptions. `cargo xtask import` does so from plain folders.
 //!
 //! The catalogue decides what is read: every source that it names, but our own.
 
@@ -12,64 +12,89 @@ use anyhow::{Context, Result, bail, ensure};
 use pmukit_core::EventFlags;
 
 use crate::event_data::source::Source;
-use crate::event_data::{self, catalogue};
+use crate::event_data::{catalogue, upstreams};
+use crate::update::Update;
+
+pub(crate) const LINUX_EVENTS: &str = "tools/perf/pmu-events/arch";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder that holds upstream/ and vectors/p4/; see docs/tables.md
+    /// The folder that holds upstream/ and vectors/p4/; see CONTRIBUTING.md
     reference: PathBuf,
     /// Import only the sources whose names start with this, such as `intel/` or `libpfm/skx`
     #[arg(long, default_value = "")]
     only: String,
-    /// Debian's libpfm4-dev for i386, unpacked; without it the libpfm sources stay as they are
+    /// libpfm's source code, if it is not in upstream/libpfm
     #[arg(long, value_name = "DIR")]
     libpfm: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
-    let upstream = args.reference.join("upstream");
-    let oracle = args.libpfm.as_deref().map(libpfm::Program::build).transpose()?;
-    let credits = event_data::read(&event_data::folder().join("upstreams.txt"))?;
-    let features = catalogue::load()?;
-    for id in catalogue::sources(&features).into_iter().filter(|id| id.starts_with(&args.only)) {
-        let (project, name) = id.split_once('/').context("a source's name needs a `/`")?;
-        let source = match (project, &oracle) {
-            ("own", _) | ("libpfm", None) => continue,
-            ("libpfm", Some(oracle)) => libpfm::import(oracle, name),
-            ("netburst", _) => netburst::import(&args.reference, name),
-            _ => import_files(&upstream, project, name),
+pub(crate) fn run(Args { reference, only, libpfm }: Args) -> Result<()> {
+    let (projects, features) = (upstreams::load()?, catalogue::load()?);
+    let mut wanted = catalogue::sources(&features);
+    wanted.retain(|id| id.starts_with(&only) && !id.starts_with("own/"));
+    ensure!(!wanted.is_empty(), "`--only {only}` matches no imported source that cpus/ names");
+
+    let mut update = Update::new(&features);
+    let is_wanted = |name: &str| wanted.iter().any(|id| id.split('/').next() == Some(name));
+    for project in projects.iter().filter(|project| is_wanted(&project.name)) {
+        let folder = match (&*project.name, &libpfm) {
+            ("libpfm", Some(folder)) => folder.clone(),
+            ("netburst", _) => reference.join("vectors/p4"),
+            (name, _) => reference.join("upstream").join(name.replace('-', "/")),
         };
-        let credit = credits.lines().find_map(|line| line.strip_prefix(&format!("{project} ")));
-        let credit = credit.with_context(|| format!("upstreams.txt lacks `{project}`"))?.trim();
-        let header = format!("Facts about {name} from {credit}.\nWritten by `cargo xtask import`.");
-        let text = source.and_then(|source| source.text(&header)).context(id.to_string())?;
-        event_data::write(&event_data::source_path(id), text.as_bytes())?;
+        if folder.is_dir() {
+            update.read(project, &folder, &only)?;
+        } else {
+            eprintln!("{} stays as it is: there is no {}", project.name, folder.display());
+        }
     }
-    Ok(())
+    ensure!(!update.is_empty(), "{} holds nothing to import", reference.display());
+    update.finish(&projects)
 }
 
-fn import_files(upstream: &Path, project: &str, name: &str) -> Result<Source> {
-    let path = match project {
-        "intel" => intel_file(&upstream.join("intel"), name)?,
-        "linux" => {
-            let folder = upstream.join("linux/tools/perf/pmu-events/arch").join(name);
-            if folder.is_dir() { folder } else { folder.with_extension("json") }
-        }
-        "oprofile-2008" => upstream.join("oprofile/2008/events").join(name),
-        "oprofile-1.4" => upstream.join("oprofile/1.4/events").join(name),
-        "papi" => upstream.join("papi/src/event_data").join(name),
-        _ => bail!("`{project}` is no known upstream"),
-    };
-    let mut source = load(&path)?;
-    if name.starts_with("ppc64/") {
-        list_without_group_suffixes(&mut source);
+/// Reads sources from one project's files.
+pub(crate) struct Importer<'a> {
+    project: &'a str,
+    folder: &'a Path,
+    libpfm: Option<libpfm::Program>,
+}
+
+impl<'a> Importer<'a> {
+    pub(crate) fn new(project: &'a str, folder: &'a Path) -> Self {
+        Self { project, folder, libpfm: None }
     }
-    Ok(source)
+
+    /// `name` is a source's name without its project's.
+    pub(crate) fn read(&mut self, name: &str) -> Result<Source> {
+        // What follows a `-` tells two revisions of one project apart.
+        let path = match self.project.split('-').next().unwrap_or_default() {
+            "intel" => intel_file(self.folder, name)?,
+            "linux" => {
+                let folder = self.folder.join(LINUX_EVENTS).join(name);
+                let file = folder.with_extension("json");
+                if file.is_file() { file } else { folder }
+            }
+            "oprofile" => self.folder.join("events").join(name),
+            "papi" => self.folder.join("src/event_data").join(name),
+            "netburst" => return netburst::import(self.folder, name),
+            "libpfm" => {
+                let built = self.libpfm.take();
+                let program = built.map_or_else(|| libpfm::Program::build(self.folder), Ok)?;
+                return libpfm::import(self.libpfm.insert(program), name);
+            }
+            other => bail!("there is no importer for `{other}`"),
+        };
+        let mut source = load(&path)?;
+        if name.starts_with("ppc64/") {
+            list_without_group_suffixes(&mut source);
+        }
+        Ok(source)
+    }
 }
 
 fn load(path: &Path) -> Result<Source> {
-    let document = pmukit_events::files::load(path)?;
-    ensure!(!document.has_errors(), "`pmukit check {}` reports errors", path.display());
+    let document = pmukit_events::files::load(path)?.without_errors()?;
     Ok(Source::from(&document.table()))
 }
 

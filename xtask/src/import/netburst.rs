@@ -25,10 +25,10 @@ const OTHER_NAMES: [(&str, &str); 4] = [
 ];
 
 /// The table for `name`, which is `model` and a CPUID model number.
-pub(super) fn import(reference: &Path, name: &str) -> Result<Source> {
+pub(super) fn import(lists: &Path, name: &str) -> Result<Source> {
     let model = name.strip_prefix("model").context("expected `model` and a number")?;
     let read = |file: &str| -> Result<Vec<Line>> {
-        let path = reference.join("vectors/p4").join(file);
+        let path = lists.join(file);
         let mut reader = csv::ReaderBuilder::new().delimiter(b'\t').from_path(path)?;
         let mut lines = reader.deserialize().collect::<Result<Vec<Line>, _>>()?;
         let has_model = |models: &String| models == "all" || models.split(',').any(|m| m == model);
@@ -36,7 +36,7 @@ pub(super) fn import(reference: &Path, name: &str) -> Result<Source> {
         Ok(lines)
     };
     let (escrs, replay_metrics) = (read("escrs.tsv")?, read("replay.tsv")?);
-    let oprofile = super::load(&reference.join("upstream/oprofile/1.4/events/i386/p4"))?;
+    let oprofile = super::load(&lists.join("../../upstream/oprofile/1.4/events/i386/p4"))?;
 
     let mut source = Source::default();
     for line in read("events.tsv")? {

@@ -56,7 +56,12 @@ fn core_event(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) -> Option
     }
 
     if let Some(counter) = lists.fixed_counter(reader, entry, name) {
-        selection.routes = fixed_route(counter).into();
+        let mut route = fixed_route(counter);
+        if name.written().eq_ignore_ascii_case("INST_RETIRED.PREC_DIST") {
+            // Linux lets 0xc0 take a general counter, whose samples are not evenly spread.
+            (route.code, route.unit_mask) = (0, 1);
+        }
+        selection.routes = route.into();
     } else {
         selection.routes = lists.routes(reader, entry, name)?;
         selection.counters_without_smt = without_smt

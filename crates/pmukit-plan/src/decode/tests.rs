@@ -36,8 +36,11 @@ fn a_started_event_is_given_a_name_with_its_encoding() {
     for cpu in pmukit_tables::cpus() {
         for core in Target::named(cpu.name()).unwrap().cores() {
             let Encoder::X86(pmu) = &core.encoder else { continue };
-            let events =
-                core.table.iter().filter(|(_, it)| !it.flags.contains(EventFlags::NEEDS_MASK));
+            // The fields of PERF_METRICS take no counter.
+            let events = core.table.iter().filter(|(_, it)| {
+                !it.flags.contains(EventFlags::NEEDS_MASK)
+                    && !it.selection.routes.counters().is_empty()
+            });
             for (index, (_, event)) in events.enumerate() {
                 let context = format!("{} on {}", event.name, core.pmu.name);
                 let requests = [Request::from(event.selection)];

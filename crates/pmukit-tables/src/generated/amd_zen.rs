@@ -28,7 +28,10 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         amd64_fam19h_zen4\
         zen5\
         amdzen5\
-        amd64_fam1ah_zen5",
+        amd64_fam1ah_zen5\
+        zen6\
+        amdzen6\
+        amd64_fam1ah_zen6",
     cpus: &[
         CpuRecord { name: Span(0, 17), aliases: Span(0, 0), cores: Span(0, 1), typical: None, default_event: Some((Span(17, 35), 0x0, 100000)), is_core_type: false }, // amd-architectural
         CpuRecord { name: Span(35, 39), aliases: Span(0, 3), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 23, model: 0x1, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen1
@@ -36,6 +39,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(120, 124), aliases: Span(5, 7), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 25, model: 0x1, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen3
         CpuRecord { name: Span(148, 152), aliases: Span(7, 9), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 25, model: 0x11, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen4
         CpuRecord { name: Span(176, 180), aliases: Span(9, 11), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 26, model: 0x2, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen5
+        CpuRecord { name: Span(204, 208), aliases: Span(11, 13), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 26, model: 0x50, stepping: None })), default_event: Some((Span(75, 92), 0x0, 100000)), is_core_type: false }, // zen6
     ],
     cores: &[
         CoreRecord { name: Span(0, 17), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 868 }, // amd-architectural
@@ -43,7 +47,8 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(92, 96), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 47519 }, // zen2
         CoreRecord { name: Span(120, 124), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 64622 }, // zen3
         CoreRecord { name: Span(148, 152), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 107727 }, // zen4
-        CoreRecord { name: Span(176, 180), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 120094 }, // zen5
+        CoreRecord { name: Span(176, 180), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 136625 }, // zen5
+        CoreRecord { name: Span(204, 208), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 167422 }, // zen6
     ],
     aliases: &[
         Span(39, 46), // amdzen1
@@ -57,6 +62,8 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(159, 176), // amd64_fam19h_zen4
         Span(180, 187), // amdzen5
         Span(187, 204), // amd64_fam1ah_zen5
+        Span(208, 215), // amdzen6
+        Span(215, 232), // amd64_fam1ah_zen6
     ],
     names: &[
         (Span(35, 39), 1), // zen1
@@ -64,11 +71,13 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(120, 124), 3), // zen3
         (Span(148, 152), 4), // zen4
         (Span(176, 180), 5), // zen5
+        (Span(204, 208), 6), // zen6
         (Span(39, 46), 1), // amdzen1
         (Span(96, 103), 2), // amdzen2
         (Span(124, 131), 3), // amdzen3
         (Span(152, 159), 4), // amdzen4
         (Span(180, 187), 5), // amdzen5
+        (Span(208, 215), 6), // amdzen6
         (Span(46, 58), 1), // amd64_fam17h
         (Span(0, 17), 0), // amd-architectural
         (Span(58, 75), 1), // amd64_fam17h_zen1
@@ -76,6 +85,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(131, 148), 3), // amd64_fam19h_zen3
         (Span(159, 176), 4), // amd64_fam19h_zen4
         (Span(187, 204), 5), // amd64_fam1ah_zen5
+        (Span(215, 232), 6), // amd64_fam1ah_zen6
     ],
     identities: &[
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 23, 0x1, 0x1, 0xffff), 1),
@@ -85,16 +95,18 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 23, 0x30, 0xff, 0xffff), 2),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x1, 0x1, 0xffff), 3),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x0, 0xf, 0xffff), 3),
-        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x20, 0x2f, 0xffff), 3),
-        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x40, 0x5f, 0xffff), 3),
+        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x20, 0x5f, 0xffff), 3),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x11, 0x11, 0xffff), 4),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x10, 0x1f, 0xffff), 4),
-        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x30, 0x3f, 0xffff), 4),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 25, 0x60, 0xff, 0xffff), 4),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x2, 0x2, 0xffff), 5),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x0, 0x2f, 0xffff), 5),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x40, 0x4f, 0xffff), 5),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x60, 0x7f, 0xffff), 5),
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0xd0, 0xd7, 0xffff), 5),
+        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x50, 0x5f, 0xffff), 6),
+        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0x80, 0xaf, 0xffff), 6),
+        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0xc0, 0xcf, 0xffff), 6),
+        (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 26, 0xd8, 0xef, 0xffff), 6),
     ],
 };

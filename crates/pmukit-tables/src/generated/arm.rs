@@ -45,6 +45,10 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         arm_v1\
         neoverse-v2\
         arm_v2\
+        neoverse-n3\
+        arm_n3\
+        neoverse-v3\
+        arm_v3\
         thunderx2\
         arm_thunderx2\
         arm/armv8-thunderx2\
@@ -53,7 +57,14 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         arm/armv8-xgene\
         emag\
         ampereone\
-        ampereonex",
+        ampereonex\
+        a64fx\
+        arm_a64fx\
+        monaka\
+        arm_monaka\
+        kunpeng920\
+        hip08\
+        arm_kunpeng",
     cpus: &[
         CpuRecord { name: Span(0, 17), aliases: Span(0, 1), cores: Span(0, 1), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // arm-architectural
         CpuRecord { name: Span(32, 42), aliases: Span(1, 1), cores: Span(1, 2), typical: Some(CpuIdentity::Arm { midr: 0x410fd020 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a34
@@ -77,40 +88,50 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(288, 299), aliases: Span(9, 10), cores: Span(19, 20), typical: Some(CpuIdentity::Arm { midr: 0x410fd490 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n2
         CpuRecord { name: Span(305, 316), aliases: Span(10, 11), cores: Span(20, 21), typical: Some(CpuIdentity::Arm { midr: 0x410fd400 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v1
         CpuRecord { name: Span(322, 333), aliases: Span(11, 12), cores: Span(21, 22), typical: Some(CpuIdentity::Arm { midr: 0x410fd4f0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v2
-        CpuRecord { name: Span(339, 348), aliases: Span(12, 14), cores: Span(22, 23), typical: Some(CpuIdentity::Arm { midr: 0x430f0af0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // thunderx2
-        CpuRecord { name: Span(380, 385), aliases: Span(14, 16), cores: Span(23, 24), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // xgene
-        CpuRecord { name: Span(409, 413), aliases: Span(16, 16), cores: Span(24, 25), typical: Some(CpuIdentity::Arm { midr: 0x500f0000 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // emag
-        CpuRecord { name: Span(413, 422), aliases: Span(16, 16), cores: Span(25, 26), typical: Some(CpuIdentity::Arm { midr: 0xc00fac30 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereone
-        CpuRecord { name: Span(422, 432), aliases: Span(16, 16), cores: Span(26, 27), typical: Some(CpuIdentity::Arm { midr: 0xc00fac40 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereonex
+        CpuRecord { name: Span(339, 350), aliases: Span(12, 13), cores: Span(22, 23), typical: Some(CpuIdentity::Arm { midr: 0x410fd8e0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n3
+        CpuRecord { name: Span(356, 367), aliases: Span(13, 14), cores: Span(23, 24), typical: Some(CpuIdentity::Arm { midr: 0x410fd840 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v3
+        CpuRecord { name: Span(373, 382), aliases: Span(14, 16), cores: Span(24, 25), typical: Some(CpuIdentity::Arm { midr: 0x430f0af0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // thunderx2
+        CpuRecord { name: Span(414, 419), aliases: Span(16, 18), cores: Span(25, 26), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // xgene
+        CpuRecord { name: Span(443, 447), aliases: Span(18, 18), cores: Span(26, 27), typical: Some(CpuIdentity::Arm { midr: 0x500f0000 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // emag
+        CpuRecord { name: Span(447, 456), aliases: Span(18, 18), cores: Span(27, 28), typical: Some(CpuIdentity::Arm { midr: 0xc00fac30 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereone
+        CpuRecord { name: Span(456, 466), aliases: Span(18, 18), cores: Span(28, 29), typical: Some(CpuIdentity::Arm { midr: 0xc00fac40 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereonex
+        CpuRecord { name: Span(466, 471), aliases: Span(18, 19), cores: Span(29, 30), typical: Some(CpuIdentity::Arm { midr: 0x460f0010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // a64fx
+        CpuRecord { name: Span(480, 486), aliases: Span(19, 20), cores: Span(30, 31), typical: Some(CpuIdentity::Arm { midr: 0x460f0030 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // monaka
+        CpuRecord { name: Span(496, 506), aliases: Span(20, 22), cores: Span(31, 32), typical: Some(CpuIdentity::Arm { midr: 0x480fd010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // kunpeng920
     ],
     cores: &[
-        CoreRecord { name: Span(0, 17), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 4408 }, // arm-architectural
-        CoreRecord { name: Span(32, 42), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 5283 }, // cortex-a34
-        CoreRecord { name: Span(42, 52), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 6169 }, // cortex-a35
-        CoreRecord { name: Span(52, 62), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 8901 }, // cortex-a53
-        CoreRecord { name: Span(84, 94), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 14176 }, // cortex-a55
-        CoreRecord { name: Span(102, 112), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 18723 }, // cortex-a57
-        CoreRecord { name: Span(134, 144), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 24092 }, // cortex-a65
-        CoreRecord { name: Span(144, 154), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 18723 }, // cortex-a72
-        CoreRecord { name: Span(162, 172), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 26878 }, // cortex-a73
-        CoreRecord { name: Span(172, 182), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28872 }, // cortex-a75
-        CoreRecord { name: Span(182, 192), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30980 }, // cortex-a76
-        CoreRecord { name: Span(200, 210), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30980 }, // cortex-a77
-        CoreRecord { name: Span(210, 220), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33221 }, // cortex-a78
-        CoreRecord { name: Span(220, 231), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 37648 }, // cortex-a510
-        CoreRecord { name: Span(231, 242), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40746 }, // cortex-a710
-        CoreRecord { name: Span(242, 251), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33221 }, // cortex-x1
-        CoreRecord { name: Span(251, 260), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 40746 }, // cortex-x2
-        CoreRecord { name: Span(260, 271), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 24092 }, // neoverse-e1
-        CoreRecord { name: Span(271, 282), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 42786 }, // neoverse-n1
-        CoreRecord { name: Span(288, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 45306 }, // neoverse-n2
-        CoreRecord { name: Span(305, 316), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47458 }, // neoverse-v1
-        CoreRecord { name: Span(322, 333), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 45306 }, // neoverse-v2
-        CoreRecord { name: Span(339, 348), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 53355 }, // thunderx2
-        CoreRecord { name: Span(380, 385), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 61005 }, // xgene
-        CoreRecord { name: Span(409, 413), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 64309 }, // emag
-        CoreRecord { name: Span(413, 422), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 74229 }, // ampereone
-        CoreRecord { name: Span(422, 432), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 82815 }, // ampereonex
+        CoreRecord { name: Span(0, 17), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 545 }, // arm-architectural
+        CoreRecord { name: Span(32, 42), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 2678 }, // cortex-a34
+        CoreRecord { name: Span(42, 52), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 3620 }, // cortex-a35
+        CoreRecord { name: Span(52, 62), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 7384 }, // cortex-a53
+        CoreRecord { name: Span(84, 94), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 13890 }, // cortex-a55
+        CoreRecord { name: Span(102, 112), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a57
+        CoreRecord { name: Span(134, 144), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // cortex-a65
+        CoreRecord { name: Span(144, 154), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a72
+        CoreRecord { name: Span(162, 172), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30927 }, // cortex-a73
+        CoreRecord { name: Span(172, 182), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33040 }, // cortex-a75
+        CoreRecord { name: Span(182, 192), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 35282 }, // cortex-a76
+        CoreRecord { name: Span(200, 210), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 37034 }, // cortex-a77
+        CoreRecord { name: Span(210, 220), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-a78
+        CoreRecord { name: Span(220, 231), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 44118 }, // cortex-a510
+        CoreRecord { name: Span(231, 242), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-a710
+        CoreRecord { name: Span(242, 251), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-x1
+        CoreRecord { name: Span(251, 260), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-x2
+        CoreRecord { name: Span(260, 271), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // neoverse-e1
+        CoreRecord { name: Span(271, 282), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 49619 }, // neoverse-n1
+        CoreRecord { name: Span(288, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 52572 }, // neoverse-n2
+        CoreRecord { name: Span(305, 316), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 54852 }, // neoverse-v1
+        CoreRecord { name: Span(322, 333), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 57589 }, // neoverse-v2
+        CoreRecord { name: Span(339, 350), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 64768 }, // neoverse-n3
+        CoreRecord { name: Span(356, 367), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 71727 }, // neoverse-v3
+        CoreRecord { name: Span(373, 382), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 77774 }, // thunderx2
+        CoreRecord { name: Span(414, 419), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 87430 }, // xgene
+        CoreRecord { name: Span(443, 447), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 90734 }, // emag
+        CoreRecord { name: Span(447, 456), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 100654 }, // ampereone
+        CoreRecord { name: Span(456, 466), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 107767 }, // ampereonex
+        CoreRecord { name: Span(466, 471), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 119226 }, // a64fx
+        CoreRecord { name: Span(480, 486), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 145658 }, // monaka
+        CoreRecord { name: Span(496, 506), family: Family::Arm, core_type: None, counters: 0x100000fff, counters_without_smt: None, table: 148347 }, // kunpeng920
     ],
     aliases: &[
         Span(17, 22), // armv8
@@ -125,30 +146,43 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(299, 305), // arm_n2
         Span(316, 322), // arm_v1
         Span(333, 339), // arm_v2
-        Span(348, 361), // arm_thunderx2
-        Span(361, 380), // arm/armv8-thunderx2
-        Span(385, 394), // arm_xgene
-        Span(394, 409), // arm/armv8-xgene
+        Span(350, 356), // arm_n3
+        Span(367, 373), // arm_v3
+        Span(382, 395), // arm_thunderx2
+        Span(395, 414), // arm/armv8-thunderx2
+        Span(419, 428), // arm_xgene
+        Span(428, 443), // arm/armv8-xgene
+        Span(471, 480), // arm_a64fx
+        Span(486, 496), // arm_monaka
+        Span(506, 511), // hip08
+        Span(511, 522), // arm_kunpeng
     ],
     names: &[
-        (Span(409, 413), 24), // emag
+        (Span(443, 447), 26), // emag
+        (Span(466, 471), 29), // a64fx
         (Span(17, 22), 0), // armv8
-        (Span(380, 385), 23), // xgene
+        (Span(506, 511), 31), // hip08
+        (Span(414, 419), 25), // xgene
         (Span(282, 288), 18), // arm_n1
         (Span(299, 305), 19), // arm_n2
+        (Span(350, 356), 22), // arm_n3
         (Span(316, 322), 20), // arm_v1
         (Span(333, 339), 21), // arm_v2
+        (Span(367, 373), 23), // arm_v3
+        (Span(480, 486), 30), // monaka
         (Span(62, 70), 3), // arm_ac53
         (Span(94, 102), 4), // arm_ac55
         (Span(112, 120), 5), // arm_ac57
         (Span(154, 162), 7), // arm_ac72
         (Span(192, 200), 10), // arm_ac76
-        (Span(413, 422), 25), // ampereone
-        (Span(385, 394), 23), // arm_xgene
+        (Span(447, 456), 27), // ampereone
+        (Span(471, 480), 29), // arm_a64fx
+        (Span(419, 428), 25), // arm_xgene
         (Span(242, 251), 15), // cortex-x1
         (Span(251, 260), 16), // cortex-x2
-        (Span(339, 348), 22), // thunderx2
-        (Span(422, 432), 26), // ampereonex
+        (Span(373, 382), 24), // thunderx2
+        (Span(456, 466), 28), // ampereonex
+        (Span(486, 496), 30), // arm_monaka
         (Span(32, 42), 1), // cortex-a34
         (Span(42, 52), 2), // cortex-a35
         (Span(52, 62), 3), // cortex-a53
@@ -161,19 +195,23 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(182, 192), 10), // cortex-a76
         (Span(200, 210), 11), // cortex-a77
         (Span(210, 220), 12), // cortex-a78
+        (Span(496, 506), 31), // kunpeng920
+        (Span(511, 522), 31), // arm_kunpeng
         (Span(220, 231), 13), // cortex-a510
         (Span(231, 242), 14), // cortex-a710
         (Span(260, 271), 17), // neoverse-e1
         (Span(271, 282), 18), // neoverse-n1
         (Span(288, 299), 19), // neoverse-n2
+        (Span(339, 350), 22), // neoverse-n3
         (Span(305, 316), 20), // neoverse-v1
         (Span(322, 333), 21), // neoverse-v2
-        (Span(348, 361), 22), // arm_thunderx2
+        (Span(356, 367), 23), // neoverse-v3
+        (Span(382, 395), 24), // arm_thunderx2
         (Span(70, 84), 3), // arm/armv8-ca53
         (Span(120, 134), 5), // arm/armv8-ca57
-        (Span(394, 409), 23), // arm/armv8-xgene
+        (Span(428, 443), 25), // arm/armv8-xgene
         (Span(0, 17), 0), // arm-architectural
-        (Span(361, 380), 22), // arm/armv8-thunderx2
+        (Span(395, 414), 24), // arm/armv8-thunderx2
     ],
     identities: &[
         (Pattern::Arm(0x410fd020), 1),
@@ -200,10 +238,16 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Pattern::Arm(0x410fd490), 19),
         (Pattern::Arm(0x410fd400), 20),
         (Pattern::Arm(0x410fd4f0), 21),
-        (Pattern::Arm(0x430f0af0), 22),
-        (Pattern::Arm(0x420f5160), 22),
-        (Pattern::Arm(0x500f0000), 24),
-        (Pattern::Arm(0xc00fac30), 25),
-        (Pattern::Arm(0xc00fac40), 26),
+        (Pattern::Arm(0x410fd8e0), 22),
+        (Pattern::Arm(0x410fd840), 23),
+        (Pattern::Arm(0x410fd830), 23),
+        (Pattern::Arm(0x430f0af0), 24),
+        (Pattern::Arm(0x420f5160), 24),
+        (Pattern::Arm(0x500f0000), 26),
+        (Pattern::Arm(0xc00fac30), 27),
+        (Pattern::Arm(0xc00fac40), 28),
+        (Pattern::Arm(0x460f0010), 29),
+        (Pattern::Arm(0x460f0030), 30),
+        (Pattern::Arm(0x480fd010), 31),
     ],
 };

@@ -208,36 +208,36 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(368, 375), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 587061 }, // skylake
         CoreRecord { name: Span(433, 441), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 623568 }, // skylakex
         CoreRecord { name: Span(444, 456), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 942197 }, // cascadelakex
-        CoreRecord { name: Span(459, 466), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1004740 }, // icelake
-        CoreRecord { name: Span(469, 477), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052453 }, // icelakex
-        CoreRecord { name: Span(480, 489), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068174 }, // tigerlake
-        CoreRecord { name: Span(492, 502), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073166 }, // rocketlake
-        CoreRecord { name: Span(505, 519), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1129605 }, // sapphirerapids
-        CoreRecord { name: Span(522, 535), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1140472 }, // emeraldrapids
-        CoreRecord { name: Span(538, 551), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1168676 }, // graniterapids
-        CoreRecord { name: Span(554, 561), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1209998 }, // bonnell
-        CoreRecord { name: Span(574, 584), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1236573 }, // silvermont
-        CoreRecord { name: Span(609, 623), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1253044 }, // knightslanding
-        CoreRecord { name: Span(645, 656), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1253044 }, // knightsmill
-        CoreRecord { name: Span(659, 667), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1285038 }, // goldmont
-        CoreRecord { name: Span(683, 695), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1301234 }, // goldmontplus
-        CoreRecord { name: Span(715, 722), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1305240 }, // tremont
-        CoreRecord { name: Span(746, 756), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1325856 }, // alderlaken
-        CoreRecord { name: Span(756, 768), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1346269 }, // sierraforest
-        CoreRecord { name: Span(771, 787), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1363262 }, // clearwaterforest
-        CoreRecord { name: Span(790, 810), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371463 }, // alderlake-goldencove
-        CoreRecord { name: Span(810, 829), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1325856 }, // alderlake-gracemont
-        CoreRecord { name: Span(865, 887), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1377197 }, // meteorlake-redwoodcove
-        CoreRecord { name: Span(887, 907), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1383465 }, // meteorlake-crestmont
-        CoreRecord { name: Span(920, 938), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1411586 }, // lunarlake-lioncove
-        CoreRecord { name: Span(938, 955), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1425466 }, // lunarlake-skymont
-        CoreRecord { name: Span(967, 985), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1431200 }, // arrowlake-lioncove
-        CoreRecord { name: Span(985, 1002), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1436368 }, // arrowlake-skymont
-        CoreRecord { name: Span(1002, 1021), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1439864 }, // arrowlake-crestmont
-        CoreRecord { name: Span(1033, 1055), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1449812 }, // pantherlake-cougarcove
-        CoreRecord { name: Span(1055, 1075), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454571 }, // pantherlake-darkmont
-        CoreRecord { name: Span(1089, 1108), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1476158 }, // novalake-coyotecove
-        CoreRecord { name: Span(1108, 1127), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1478952 }, // novalake-arcticwolf
+        CoreRecord { name: Span(459, 466), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1005153 }, // icelake
+        CoreRecord { name: Span(469, 477), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052946 }, // icelakex
+        CoreRecord { name: Span(480, 489), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068747 }, // tigerlake
+        CoreRecord { name: Span(492, 502), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073779 }, // rocketlake
+        CoreRecord { name: Span(505, 519), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1131352 }, // sapphirerapids
+        CoreRecord { name: Span(522, 535), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1142626 }, // emeraldrapids
+        CoreRecord { name: Span(538, 551), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1159037 }, // graniterapids
+        CoreRecord { name: Span(554, 561), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1200359 }, // bonnell
+        CoreRecord { name: Span(574, 584), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1226934 }, // silvermont
+        CoreRecord { name: Span(609, 623), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightslanding
+        CoreRecord { name: Span(645, 656), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightsmill
+        CoreRecord { name: Span(659, 667), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1275399 }, // goldmont
+        CoreRecord { name: Span(683, 695), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1291595 }, // goldmontplus
+        CoreRecord { name: Span(715, 722), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1295601 }, // tremont
+        CoreRecord { name: Span(746, 756), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlaken
+        CoreRecord { name: Span(756, 768), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1341542 }, // sierraforest
+        CoreRecord { name: Span(771, 787), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1358597 }, // clearwaterforest
+        CoreRecord { name: Span(790, 810), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371460 }, // alderlake-goldencove
+        CoreRecord { name: Span(810, 829), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlake-gracemont
+        CoreRecord { name: Span(865, 887), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1394850 }, // meteorlake-redwoodcove
+        CoreRecord { name: Span(887, 907), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1401118 }, // meteorlake-crestmont
+        CoreRecord { name: Span(920, 938), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1429319 }, // lunarlake-lioncove
+        CoreRecord { name: Span(938, 955), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1443199 }, // lunarlake-skymont
+        CoreRecord { name: Span(967, 985), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1448933 }, // arrowlake-lioncove
+        CoreRecord { name: Span(985, 1002), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454101 }, // arrowlake-skymont
+        CoreRecord { name: Span(1002, 1021), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1457597 }, // arrowlake-crestmont
+        CoreRecord { name: Span(1033, 1055), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1467545 }, // pantherlake-cougarcove
+        CoreRecord { name: Span(1055, 1075), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1472304 }, // pantherlake-darkmont
+        CoreRecord { name: Span(1089, 1108), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1493891 }, // novalake-coyotecove
+        CoreRecord { name: Span(1108, 1127), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1496685 }, // novalake-arcticwolf
     ],
     aliases: &[
         Span(19, 27), // ix86arch

@@ -200,53 +200,53 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(42, 51), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 5168 }, // alpha-ev6
         CoreRecord { name: Span(60, 70), family: Family::Other, core_type: None, counters: 0xfffff, counters_without_smt: None, table: 6906 }, // alpha-ev67
         CoreRecord { name: Span(80, 91), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 6962 }, // alpha-pca56
-        CoreRecord { name: Span(102, 107), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 8600 }, // armv6
-        CoreRecord { name: Span(134, 139), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 13226 }, // armv7
-        CoreRecord { name: Span(155, 165), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 17076 }, // armv7-ca15
-        CoreRecord { name: Span(187, 197), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 20314 }, // armv7-ca17
-        CoreRecord { name: Span(211, 220), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 21534 }, // armv7-ca5
-        CoreRecord { name: Span(233, 242), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 22328 }, // armv7-ca7
-        CoreRecord { name: Span(262, 271), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 25747 }, // armv7-ca9
-        CoreRecord { name: Span(291, 302), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 26283 }, // armv7-krait
-        CoreRecord { name: Span(327, 341), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 33594 }, // armv7-scorpion
-        CoreRecord { name: Span(359, 375), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 35360 }, // armv7-scorpionmp
-        CoreRecord { name: Span(395, 405), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 36742 }, // arm-mpcore
-        CoreRecord { name: Span(415, 426), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 38393 }, // arm-xscale1
-        CoreRecord { name: Span(437, 448), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 39787 }, // arm-xscale2
-        CoreRecord { name: Span(459, 464), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 41299 }, // avr32
-        CoreRecord { name: Span(464, 468), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 41508 }, // ia64
-        CoreRecord { name: Span(477, 484), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 41740 }, // itanium
-        CoreRecord { name: Span(496, 504), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 80185 }, // itanium2
-        CoreRecord { name: Span(517, 527), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 89189 }, // mips-1004k
-        CoreRecord { name: Span(549, 557), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 90472 }, // mips-20k
-        CoreRecord { name: Span(565, 573), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 94145 }, // mips-24k
-        CoreRecord { name: Span(581, 589), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 97394 }, // mips-25k
-        CoreRecord { name: Span(597, 605), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 101166 }, // mips-34k
-        CoreRecord { name: Span(613, 620), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 102748 }, // mips-5k
+        CoreRecord { name: Span(102, 107), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 10111 }, // armv6
+        CoreRecord { name: Span(134, 139), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 15341 }, // armv7
+        CoreRecord { name: Span(155, 165), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 24045 }, // armv7-ca15
+        CoreRecord { name: Span(187, 197), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 27096 }, // armv7-ca17
+        CoreRecord { name: Span(211, 220), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 28188 }, // armv7-ca5
+        CoreRecord { name: Span(233, 242), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 30462 }, // armv7-ca7
+        CoreRecord { name: Span(262, 271), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 37189 }, // armv7-ca9
+        CoreRecord { name: Span(291, 302), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 37453 }, // armv7-krait
+        CoreRecord { name: Span(327, 341), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 44588 }, // armv7-scorpion
+        CoreRecord { name: Span(359, 375), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 46178 }, // armv7-scorpionmp
+        CoreRecord { name: Span(395, 405), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 47560 }, // arm-mpcore
+        CoreRecord { name: Span(415, 426), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 49211 }, // arm-xscale1
+        CoreRecord { name: Span(437, 448), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 50605 }, // arm-xscale2
+        CoreRecord { name: Span(459, 464), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 52117 }, // avr32
+        CoreRecord { name: Span(464, 468), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52326 }, // ia64
+        CoreRecord { name: Span(477, 484), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52558 }, // itanium
+        CoreRecord { name: Span(496, 504), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 91003 }, // itanium2
+        CoreRecord { name: Span(517, 527), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 100007 }, // mips-1004k
+        CoreRecord { name: Span(549, 557), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 101290 }, // mips-20k
+        CoreRecord { name: Span(565, 573), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 104963 }, // mips-24k
+        CoreRecord { name: Span(581, 589), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 108212 }, // mips-25k
+        CoreRecord { name: Span(597, 605), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 111984 }, // mips-34k
+        CoreRecord { name: Span(613, 620), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 113566 }, // mips-5k
         CoreRecord { name: Span(627, 635), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // mips-74k
-        CoreRecord { name: Span(651, 665), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 105279 }, // mips-loongson2
-        CoreRecord { name: Span(695, 706), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 108028 }, // mips-r10000
-        CoreRecord { name: Span(739, 750), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 110728 }, // mips-r12000
-        CoreRecord { name: Span(761, 772), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 113299 }, // mips-rm7000
-        CoreRecord { name: Span(802, 813), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 114738 }, // mips-rm9000
-        CoreRecord { name: Span(824, 832), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 118498 }, // mips-sb1
-        CoreRecord { name: Span(860, 871), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 119356 }, // mips-vr5432
-        CoreRecord { name: Span(903, 914), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 119356 }, // mips-vr5500
-        CoreRecord { name: Span(925, 933), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 122232 }, // ppc-7450
-        CoreRecord { name: Span(941, 949), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 125208 }, // ppc-e300
-        CoreRecord { name: Span(964, 972), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 130308 }, // ppc-e500
-        CoreRecord { name: Span(980, 990), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 134516 }, // ppc-e500mc
-        CoreRecord { name: Span(1000, 1010), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 135188 }, // ppc-e500v2
+        CoreRecord { name: Span(651, 665), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 116097 }, // mips-loongson2
+        CoreRecord { name: Span(695, 706), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 118846 }, // mips-r10000
+        CoreRecord { name: Span(739, 750), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 121546 }, // mips-r12000
+        CoreRecord { name: Span(761, 772), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 124117 }, // mips-rm7000
+        CoreRecord { name: Span(802, 813), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 125556 }, // mips-rm9000
+        CoreRecord { name: Span(824, 832), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 129316 }, // mips-sb1
+        CoreRecord { name: Span(860, 871), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5432
+        CoreRecord { name: Span(903, 914), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5500
+        CoreRecord { name: Span(925, 933), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 133050 }, // ppc-7450
+        CoreRecord { name: Span(941, 949), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 136026 }, // ppc-e300
+        CoreRecord { name: Span(964, 972), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 141126 }, // ppc-e500
+        CoreRecord { name: Span(980, 990), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 145334 }, // ppc-e500mc
+        CoreRecord { name: Span(1000, 1010), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 146006 }, // ppc-e500v2
         CoreRecord { name: Span(1020, 1029), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 6962 }, // ppc-e6500
-        CoreRecord { name: Span(1038, 1045), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 283833 }, // cell-be
-        CoreRecord { name: Span(1058, 1061), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 283966 }, // rtc
-        CoreRecord { name: Span(1075, 1083), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 284170 }, // s390-z10
+        CoreRecord { name: Span(1038, 1045), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 294651 }, // cell-be
+        CoreRecord { name: Span(1058, 1061), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294784 }, // rtc
+        CoreRecord { name: Span(1075, 1083), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z10
         CoreRecord { name: Span(1091, 1099), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // s390-z13
-        CoreRecord { name: Span(1107, 1116), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 284170 }, // s390-z196
-        CoreRecord { name: Span(1125, 1135), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 284326 }, // s390-zec12
-        CoreRecord { name: Span(1145, 1151), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 286914 }, // tile64
+        CoreRecord { name: Span(1107, 1116), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z196
+        CoreRecord { name: Span(1125, 1135), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 295144 }, // s390-zec12
+        CoreRecord { name: Span(1145, 1151), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 297732 }, // tile64
         CoreRecord { name: Span(1165, 1171), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // tilegx
-        CoreRecord { name: Span(1182, 1189), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 293650 }, // tilepro
+        CoreRecord { name: Span(1182, 1189), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 304468 }, // tilepro
         CoreRecord { name: Span(1201, 1206), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // timer
     ],
     aliases: &[

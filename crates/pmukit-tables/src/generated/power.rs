@@ -27,10 +27,10 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(62, 79), aliases: Span(3, 4), cores: Span(3, 4), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power-architected
     ],
     cores: &[
-        CoreRecord { name: Span(0, 6), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 80236 }, // power8
-        CoreRecord { name: Span(24, 30), family: Family::Power9, core_type: None, counters: 0x3f, counters_without_smt: None, table: 134413 }, // power9
-        CoreRecord { name: Span(42, 49), family: Family::Power10, core_type: None, counters: 0x3f, counters_without_smt: None, table: 183605 }, // power10
-        CoreRecord { name: Span(62, 79), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 187848 }, // power-architected
+        CoreRecord { name: Span(0, 6), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 88350 }, // power8
+        CoreRecord { name: Span(24, 30), family: Family::Power9, core_type: None, counters: 0x3f, counters_without_smt: None, table: 145564 }, // power9
+        CoreRecord { name: Span(42, 49), family: Family::Power10, core_type: None, counters: 0x3f, counters_without_smt: None, table: 252831 }, // power10
+        CoreRecord { name: Span(62, 79), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 257074 }, // power-architected
     ],
     aliases: &[
         Span(6, 18), // ppc64/power8

@@ -1,4 +1,4 @@
-//! libpfm's x86 names, through its public API.
+//! libpfm's names, through its public API.
 //!
 //! The API lists names and defaults. Values, the sets that masks fall into, and which masks stand
 //! alone are found by asking it to encode strings.
@@ -16,7 +16,12 @@ pub(super) fn import(program: &Program, pmu: &str) -> Result<Source> {
     let (oracle, events) = Oracle::start(program, pmu)?;
     let mut prober = Prober { oracle, is_amd: pmu.starts_with("amd64") };
     let mut source = Source::default();
+    let has_plain_codes = ["arm_", "qcom_", "power"].iter().any(|start| pmu.starts_with(start));
     for event in events {
+        if has_plain_codes {
+            source.add(Row::new(event.name, Route::new(event.code, 0).into()));
+            continue;
+        }
         prober.rows(&event)?.into_iter().for_each(|row| source.add(row));
     }
     Ok(source)

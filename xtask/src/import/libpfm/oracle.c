@@ -1,5 +1,4 @@
 /* Puts libpfm's public API on standard input and output, for the PMU that LIBPFM_FORCE_PMU names.
- * It is a separate program because only a 32-bit libpfm knows the P6 family.
  *
  * It first prints an `event NAME CODE` line for each event, each followed by its `mask NAME CODE
  * IS_DEFAULT` lines, and then an empty line. After that it answers each event string with libpfm's

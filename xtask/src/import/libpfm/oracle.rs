@@ -1,31 +1,39 @@
 //! Builds `oracle.c` and talks to it.
 
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
 /// libpfm's status for masks that cannot be combined.
 const PFM_ERR_FEATCOMB: &str = "-5";
 
-pub(crate) struct Program(PathBuf);
+/// With these, one library knows the PMUs of every architecture that we import, on any machine.
+const ARCHITECTURES: [&str; 5] = ["X86", "X86_64", "I386", "ARM", "POWERPC"];
+
+/// `oracle.c`, linked with one version of libpfm.
+pub(crate) struct Program(TempDir);
 
 impl Program {
-    /// Links against the static library of an unpacked i386 package.
-    pub(crate) fn build(package: &Path) -> Result<Self> {
-        let root = crate::workspace_root();
-        let source = root.join("xtask/src/import/libpfm/oracle.c");
-        let program = root.join("target/libpfm-oracle");
-        let headers = package.join("usr/include");
-        let library = package.join("usr/lib/i386-linux-gnu/libpfm.a");
-        let shell = Shell::new()?;
-        shell.create_dir(root.join("target"))?;
-        cmd!(shell, "i686-linux-gnu-gcc -static -I{headers} {source} {library} -o {program}")
+    /// Builds a copy of libpfm's source code, so that nothing is left in the original.
+    pub(crate) fn build(libpfm: &Path) -> Result<Self> {
+        let (shell, folder) = (Shell::new()?, TempDir::new()?);
+        let parts = ["lib", "include", "config.mk", "rules.mk"].map(|part| libpfm.join(part));
+        let copy = folder.path();
+        cmd!(shell, "cp -R {parts...} {copy}").quiet().run()?;
+        shell.change_dir(copy);
+        shell.write_file("oracle.c", include_str!("oracle.c"))?;
+        // The files of the two Arm architectures overlap, so the second gets only its macro.
+        let flags = "DBG=-w -DCONFIG_PFMLIB_ARCH_ARM64";
+        let switches = ARCHITECTURES.map(|name| format!("CONFIG_PFMLIB_ARCH_{name}=y"));
+        cmd!(shell, "make -s -B -C lib libpfm.a ARCH=none OPTIM=-O1 {flags} {switches...}")
             .quiet()
             .run()?;
-        Ok(Self(program))
+        cmd!(shell, "cc -Iinclude oracle.c lib/libpfm.a -o oracle").quiet().run()?;
+        Ok(Self(folder))
     }
 }
 
@@ -66,7 +74,7 @@ pub(super) struct Oracle {
 
 impl Oracle {
     pub(super) fn start(program: &Program, pmu: &str) -> Result<(Self, Vec<Listed>)> {
-        let mut command = Command::new(&program.0);
+        let mut command = Command::new(program.0.path().join("oracle"));
         command.arg(pmu).env_clear().env("LIBPFM_FORCE_PMU", pmu);
         if pmu == "core" {
             // libpfm forces the first PMU whose name starts with the one given.
