@@ -1,6 +1,8 @@
 //! Support for tests that run on a real kernel: the host's, or a guest's under `cargo xtask vm`.
 
 pub mod hwpmc;
+#[cfg(target_os = "linux")]
+mod ordinary_user;
 pub mod perfctr;
 mod work;
 
@@ -8,6 +10,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
+#[cfg(target_os = "linux")]
+pub use ordinary_user::OrdinaryUser;
 pub use work::{spin, touch_pages};
 
 /// The path of a program that was built with the tests.

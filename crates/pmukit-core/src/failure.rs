@@ -37,6 +37,8 @@ pub enum Cause {
     CpuOffline,
     /// The process or thread does not exist.
     TargetGone,
+    /// Some of the work was done out of the counters' reach.
+    Escaped,
     /// Too many open files.
     DescriptorLimit,
     /// Too much locked memory.
@@ -68,6 +70,7 @@ impl Cause {
             Self::NoSuchRegister => "no-such-register",
             Self::CpuOffline => "cpu-offline",
             Self::TargetGone => "target-gone",
+            Self::Escaped => "escaped",
             Self::DescriptorLimit => "descriptor-limit",
             Self::MemoryLimit => "memory-limit",
             Self::Unsupported => "unsupported",

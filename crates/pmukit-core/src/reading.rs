@@ -9,7 +9,7 @@ pub enum Status {
     Measured,
     /// It shared a counter, and was scaled up from the time that it had one.
     Estimated,
-    /// Someone else changed the registers, or a wrap may have been missed. No value.
+    /// Someone else changed the registers, a wrap may have been missed, or work escaped. No value.
     Disturbed,
     /// It never got a counter. No value.
     NotCounted,

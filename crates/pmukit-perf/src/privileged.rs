@@ -11,7 +11,7 @@ use crate::HeldCommand;
 
 impl HeldCommand {
     /// Fails if `command`'s own program would lose its counters at its exec, as a
-    /// set-user-ID one does. Programs that it starts later are not looked at.
+    /// set-user-ID one does. A program that it starts later makes the counts `disturbed`.
     pub fn check_countable(command: &Command) -> Result<(), Failure> {
         let Some(reason) = obstacle(command) else { return Ok(()) };
         let program = command.get_program().display();

@@ -114,6 +114,12 @@ impl Readings {
         (0..self.len()).map(|index| EventReading { readings: self, index })
     }
 
+    /// Why work was missed, if some got away from the counters: into a set-user-ID program, or into a
+    /// child that outlived its command. The events that it touches are `disturbed`.
+    pub fn missed_work(&self) -> Option<&Failure> {
+        self.iter().filter_map(|event| event.reason()).find(|it| it.cause() == Cause::Escaped)
+    }
+
     /// What was counted between `earlier` and this, scaled by that interval's own times. `None`
     /// unless both were read from the same counters, with no change to the set between them.
     pub fn since(&self, earlier: &Self) -> Option<Self> {

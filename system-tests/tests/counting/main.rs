@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod escapes;
 mod hardware;
 mod refusals;
 mod scopes;

@@ -3,6 +3,7 @@
 mod batch;
 mod core_time;
 mod domains;
+mod escapes;
 mod group;
 mod opening;
 mod session;

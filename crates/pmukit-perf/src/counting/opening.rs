@@ -60,7 +60,7 @@ pub(crate) fn open(
             opening.notes.push("threads kept starting while the counters were opened, and some of those may be missed".into());
         }
         if !opening.was_overtaken() {
-            return Ok(opening.finish());
+            return Ok(opening.finish().watched(scope, &places));
         }
     }
     Err(Failure::new(Cause::Busy, "the target creates children faster than a group can be opened")

@@ -8,8 +8,10 @@ use pmukit_core::{
 };
 
 use super::core_time::CoreTime;
+use super::escapes::Escapes;
 use super::group::{KernelGroup, Loss};
 use crate::host::watchdog_is_on;
+use crate::place::Place;
 use crate::sampling::Overflows;
 use crate::sys::Opener;
 use crate::sys::instructions::ThisCpu;
@@ -26,6 +28,7 @@ pub(crate) struct PerfSession {
     /// There is one group, which is plain and needs no correction.
     is_plain: bool,
     core_time: CoreTime,
+    escapes: Option<Escapes>,
     notes: Vec<String>,
     opener: Opener,
     overflows: Overflows,
@@ -51,10 +54,25 @@ impl PerfSession {
             groups,
             is_plain,
             core_time,
+            escapes: None,
             notes,
             opener: Opener::current(),
             overflows: Overflows::new(scope),
         }
+    }
+
+    /// Watches for work that gets away from the counters of tasks, if there are any.
+    pub(super) fn watched(mut self, scope: &Scope, places: &[Place]) -> Self {
+        if self.groups.iter().any(|group| group.place.thread.is_some()) {
+            match Escapes::watch(&self.backend, scope, places) {
+                Ok(escapes) => self.escapes = escapes,
+                Err(error) => self.notes.push(format!(
+                    "work in set-user-ID programs or in the background would be missed unseen, since the target cannot be watched: {error}"
+                )),
+            }
+        }
+        self.is_plain &= self.escapes.is_none();
+        self
     }
 
     /// A forked child shares the parent's events: it would read and switch the parent's counts.
@@ -112,10 +130,10 @@ impl PerfSession {
             ));
         }
         self.read_each(tallies, edge)?;
-        if self.core_time.clocks.is_empty() {
+        if self.core_time.clocks.is_empty() && self.escapes.is_none() {
             return Ok(());
         }
-        self.correct_for_core_types(tallies, edge)
+        self.correct(tallies, edge)
     }
 
     /// The CPU mispredicts each return that follows a system call, so the call is made from the
@@ -129,12 +147,19 @@ impl PerfSession {
     }
 
     #[inline(never)]
-    fn correct_for_core_types(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
+    fn correct(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
         if self.core_time.needs_clocks(tallies) {
             self.core_time.read_clocks().map_err(read_failure)?;
             self.read_each(tallies, edge)?;
         }
         self.core_time.correct(tallies);
+        if let Some(missed @ 1..) = self.escapes.as_mut().map(Escapes::disturbances) {
+            let of_tasks =
+                tallies.iter_mut().zip(&self.parts).filter(|(_, part)| part.cpu.is_none());
+            of_tasks.for_each(|(tally, _)| {
+                tally.disturbances = tally.disturbances.saturating_add(missed)
+            });
+        }
         Ok(())
     }
 }
@@ -169,6 +194,7 @@ impl Session for PerfSession {
 
     fn stop(&mut self) -> Result<(), Failure> {
         self.check_opener()?;
+        self.escapes.iter_mut().for_each(Escapes::before_stop);
         // One failure must not leave the rest running.
         let stopped =
             self.all_groups().rev().map(|group| group.switch(false)).fold(Ok(()), Result::and);
@@ -204,6 +230,8 @@ impl Session for PerfSession {
         let mut groups = self.groups.iter().filter(holds_it);
         if let Some(ended) = groups.clone().find(|group| group.loss == Some(Loss::CpuOffline)) {
             return Some(diagnosis::went_offline(ended.place.cpu?));
+        } else if let Some(escape) = self.escapes.as_ref().and_then(Escapes::found) {
+            return Some(escape.clone());
         } else if groups.any(|group| group.pinned) {
             return Some(diagnosis::evicted());
         }

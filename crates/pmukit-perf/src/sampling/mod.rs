@@ -29,9 +29,13 @@ use std::num::NonZeroU64;
 pub use histogram::Histogram;
 #[cfg(perf_event)]
 pub(crate) use overflows::Overflows;
+#[cfg(perf_event)]
+pub(crate) use record::time_of;
 pub use record::{Layout, Record};
 pub use recorder::Recorder;
 pub use ring::Ring;
+#[cfg(perf_event)]
+pub(crate) use sys::MappedRing;
 
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

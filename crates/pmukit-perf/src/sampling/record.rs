@@ -182,7 +182,7 @@ fn sample<'a>(
 }
 
 /// When a record was made.
-pub(super) fn time_of(bytes: &[u8]) -> Option<u64> {
+pub(crate) fn time_of(bytes: &[u8]) -> Option<u64> {
     let is_sample = Fields(bytes).u32()? == SAMPLE;
     let offset = if is_sample { 32 } else { bytes.len().checked_sub(16)? };
     Fields(bytes.get(offset..)?).u64()

@@ -38,16 +38,19 @@ pub(super) fn redirect(event: &File, owner: &File) -> io::Result<()> {
 
 /// An event's control page and ring.
 #[derive(Debug)]
-pub(super) struct MappedRing {
+pub(crate) struct MappedRing {
     start: NonNull<AtomicU64>,
     page_words: usize,
     words: usize,
     opener: Opener,
 }
 
+// SAFETY: the mapping belongs to the process, and is reached only through atomics.
+unsafe impl Send for MappedRing {}
+
 impl MappedRing {
     /// `pages` is a power of two.
-    pub(super) fn new(event: &File, pages: usize) -> io::Result<Self> {
+    pub(crate) fn new(event: &File, pages: usize) -> io::Result<Self> {
         let page_words = page_size() / size_of::<u64>();
         // A ring that is mapped read-only overwrites what has not been read.
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -61,7 +64,7 @@ impl MappedRing {
     }
 
     /// The ring, except in a forked child, which does not inherit the mapping.
-    pub(super) fn get(&self) -> Option<Ring<'_>> {
+    pub(crate) fn get(&self) -> Option<Ring<'_>> {
         const HEAD: usize = std::mem::offset_of!(ControlPage, data_head) / size_of::<u64>();
         const TAIL: usize = std::mem::offset_of!(ControlPage, data_tail) / size_of::<u64>();
         const _: () = assert!(HEAD == 1024 / 8 && TAIL == 1032 / 8);

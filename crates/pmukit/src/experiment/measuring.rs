@@ -29,8 +29,6 @@ pub(super) struct Counted {
     pub(super) readings: Readings,
     pub(super) execution: Execution,
     notes: Vec<String>,
-    /// Why the counters did not see all of the work.
-    escape: Option<String>,
 }
 
 impl<'a> Job<'a> {
@@ -171,12 +169,14 @@ impl<'a> Job<'a> {
              redirect it from a file, which is rewound for each"
                 .into()
         });
+        let escaped = (counted.iter().any(|one| one.readings.missed_work().is_some()))
+            .then(|| "some of the command's work escaped the counters".into());
         let all = [
             (ShortfallKind::Interrupted, interrupted),
             (ShortfallKind::CutShort, cut_short),
             (ShortfallKind::Failed, failed),
             (ShortfallKind::Starved, starved),
-            (ShortfallKind::Escaped, counted.iter().find_map(|one| one.escape.clone())),
+            (ShortfallKind::Escaped, escaped),
         ];
         all.into_iter().filter_map(|(kind, it)| Some(Shortfall { kind, message: it? })).collect()
     }
@@ -237,7 +237,7 @@ impl<'a> Job<'a> {
             intervals.report(readings.clone(), elapsed)?;
         }
         let execution = Execution { pass, ending, exit_status, elapsed_ns: nanoseconds(elapsed) };
-        Ok(Counted { notes: counters.notes(), escape: None, readings, execution })
+        Ok(Counted { notes: counters.notes(), readings, execution })
     }
 
     fn start(&self, events: Vec<ResolvedEvent>) -> Result<(Counters, Subject), Error> {
