@@ -1,7 +1,9 @@
-//! Compiles the C fixtures into `OUT_DIR`, for the targets whose tests use them.
+//! Compiles the C fixtures into `OUT_DIR`, for the targets whose tests use them, and lists
+//! the pages of the manual there.
 
-use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 /// Each product, and the compiler's arguments for it.
 const FIXTURES: &[(&str, &[&str])] = &[
@@ -14,6 +16,8 @@ const FIXTURES: &[(&str, &[&str])] = &[
 fn main() {
     println!("cargo::rerun-if-changed=fixtures");
     let variable = |name| env::var(name).unwrap_or_default();
+    let list = format!("{}/pages.rs", variable("OUT_DIR"));
+    fs::write(list, pages()).expect("the build folder is writable");
     let architecture = variable("CARGO_CFG_TARGET_ARCH");
     if variable("CARGO_CFG_TARGET_OS") != "linux"
         || !["x86_64", "aarch64"].contains(&&*architecture)
@@ -27,4 +31,20 @@ fn main() {
             Command::new(&compiler).args(*arguments).args(["-Wall", "-o", &output]).status();
         assert!(status.is_ok_and(|status| status.success()), "`{compiler}` cannot build {product}");
     }
+}
+
+/// An expression for the name and text of each README and page. A packaged copy finds none.
+fn pages() -> String {
+    let root = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("..");
+    let within = |folder: &'static str| {
+        let entries = fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+        entries.map(move |entry| Path::new(folder).join(entry.file_name()))
+    };
+    let readmes = within("crates").chain([PathBuf::new()]).map(|folder| folder.join("README.md"));
+    let mut pages: Vec<_> = readmes.chain(within("docs")).collect();
+    pages.retain(|page| page.extension() == Some("md".as_ref()) && root.join(page).is_file());
+    pages.sort();
+    println!("cargo::rerun-if-changed=../docs");
+    let entry = |page| format!("({page:?}, include_str!({:?})),", root.join(page));
+    format!("&[{}]", pages.iter().map(entry).collect::<String>())
 }
