@@ -1,6 +1,9 @@
 //! The hwpmc back end against the stand-in for libpmc and its driver.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+use std::time::{Duration, Instant};
+
+use pmukit::resolve::Syntax;
 use pmukit_core::sample::Overflow;
 use pmukit_core::{
     Admission, Backend, Cause, Children, CounterSet, Failure, Family, Group, GroupRule, Pmu,
@@ -9,7 +12,7 @@ use pmukit_core::{
 };
 use pmukit_hwpmc::Libpmc;
 use pmukit_sim::{Burst, Model, Signal};
-use pmukit_system_tests::hwpmc::{Release, Setup, StandIn};
+use pmukit_system_tests::hwpmc::{Found, Release, Setup, StandIn};
 
 /// Above any real process's number.
 const CHILD: ProcessId = ProcessId(9_000_001);
@@ -141,11 +144,78 @@ fn library_names_keep_their_privilege() {
     let table = ["INST_RETIRED.ANY_P,usr", "inst_retired.any, OS", "inst_retired.any_p"];
     check(Model::SapphireRapids, &table.map(named), &[Ok(1_000), Ok(30), Ok(1_030)]);
     check(Model::Zen2, &[at(named("ex_ret_instr"), Privilege::KERNEL)], &[Ok(30)]);
+}
 
-    let old = "k8-fr-retired-x86-instructions";
-    let events = [named(&format!("{old},usr")), at(named(old), Privilege::KERNEL), named(old)];
-    for release in [Release::EarlyThirteen, Release::Fifteen] {
-        check(Setup { release, ..Model::K8.into() }, &events, &[Ok(1_000), Ok(30), Ok(1_030)]);
+#[test]
+fn amds_older_names_would_count_nothing_and_are_refused() {
+    let old = [named("k8-fr-retired-x86-instructions,usr")];
+    for (model, release) in [(Model::K8, Release::EarlyThirteen), (Model::Zen2, Release::Fifteen)] {
+        let session = Rig::new(Setup { release, ..model.into() }).open_own(&old);
+        let [Admission::Refused(failure)] = session.admissions() else { panic!("{session:?}") };
+        assert!(failure.to_string().contains("ask for `instructions`"), "{failure}");
+    }
+}
+
+#[test]
+fn a_machine_without_counters_is_blamed_and_not_the_event() {
+    let guest = Setup { found: Found::Nothing, ..Model::SapphireRapids.into() };
+    check(guest, &[raw(0xc0), named("inst_retired.any_p")], &[Err(Cause::NoPmu); 2]);
+}
+
+#[test]
+fn arm_counts_generic_events_and_libpmcs_names() {
+    let system = StandIn::new(Setup { found: Found::Arm, ..Model::Zen2.into() });
+    // FreeBSD shows no MIDR, so there is no table.
+    let unknown = Pmu::new("unknown".into(), Family::Other, CounterSet::first(2, 0));
+    let core = pmukit::Core::new(unknown, Default::default());
+    let target =
+        pmukit_plan::Target::from_cores("unknown", vec![core]).with_kernel(system.backend([]));
+    let mut events =
+        target.resolve("cycles,instructions:k,stalled-cycles-backend", Syntax::Perf).unwrap();
+    events.extend(target.resolve("LDREX_SPEC,usr", Syntax::Pmcstat).unwrap());
+    assert!(target.resolve("LDREX_SPECK", Syntax::Pmcstat).is_err());
+    assert!(target.resolve("LDREX_SPEC", Syntax::Perf).is_err());
+    assert_eq!(target.libpmc_names(), ["SOFT-CLOCK.HARD", "SW_INCR"]);
+
+    let backend = system.backend(target.cores().iter().map(|core| &core.pmu));
+    let mut session = backend.open(&events, &only(system.caller())).unwrap();
+    session.start().unwrap();
+    for (code, count) in [(0x11, 900), (0x08, 400), (0x6c, 20)] {
+        system.run(system.caller(), &Burst::of(Signal::event(code, 0), count));
+        system.run(system.caller(), &Burst::of(Signal::event(code, 0), 1).in_kernel());
+    }
+    assert_eq!(counts(&mut *session), [901, 1, 20]);
+    assert!(matches!(session.admissions()[2], Admission::Refused(_)));
+}
+
+#[test]
+fn haswells_leaking_events_count_on_one_cpu_alone() {
+    // The driver offers a Core 2's few counters, as it would with SMT on.
+    let system = StandIn::new(Model::Core2);
+    let mut haswell = pmus(Model::Core2);
+    haswell[0].identity = "GenuineIntel-6-3C".parse().ok();
+    for (cpus, counted) in [("0", 2), ("0-1", 1)] {
+        let scope = Scope::Cpus(cpus.parse().unwrap());
+        let session = system.backend(&haswell).open(&[raw(0xd4), raw(0xd1)], &scope).unwrap();
+        assert_eq!(session.parts().iter().map(|part| part.event + 1).max(), Some(counted));
+    }
+}
+
+#[test]
+fn a_process_and_its_descendant_are_each_counted_once() {
+    const OTHER: ProcessId = ProcessId(9_000_003);
+    for (parent, child) in [(CHILD, GRANDCHILD), (GRANDCHILD, CHILD)] {
+        let rig = Rig::new(Model::Zen2);
+        rig.system.fork(None, parent);
+        rig.system.fork(Some(parent), child);
+        rig.system.fork(Some(child), OTHER);
+        let scope = Scope::Processes(vec![parent, child], Children::Included);
+        let mut session = rig.open(&[raw(0xc0)], &scope).unwrap();
+        session.start().unwrap();
+        for (process, count) in [(parent, 100), (child, 20), (OTHER, 3)] {
+            rig.system.run(process, &instructions(count));
+        }
+        assert_eq!(counts(&mut *session), [123]);
     }
 }
 
@@ -334,22 +404,65 @@ fn each_cpu_is_a_part_and_system_rows_are_closed_to_processes() {
 }
 
 #[test]
-fn a_narrow_counter_is_widened_and_a_jump_is_not_trusted() {
-    let rig = Rig::new(Model::Core2);
-    let mut session = rig.open_own(&[raw(0xc0)]);
-    session.start().unwrap();
-    for step in 1..=5 {
-        rig.work(&instructions(1 << 38));
-        assert_eq!(counts(&mut *session), [step << 38]);
+fn a_processs_count_is_followed_across_wraps() {
+    let own = ProcessId(std::process::id());
+    // A Core 2's fixed counters have 40 bits. At a switch its general ones keep 32 of the total.
+    for (model, code, step) in [
+        (Model::Core2, 0xc0, 1 << 38),
+        (Model::Core2, 0xd1, 1 << 30),
+        (Model::SapphireRapids, 0xd1, 1 << 46),
+    ] {
+        for worker in [own, CHILD] {
+            let rig = Rig::new(model);
+            rig.system.fork(None, CHILD);
+            let mut session = rig.open(&[raw(code.into())], &only(worker)).unwrap();
+            session.start().unwrap();
+            for steps in 1..=9 {
+                rig.system.run(worker, &Burst::of(Signal::event(code, 0), step));
+                // The caller sleeps, and so is switched.
+                rig.system.fork(None, GRANDCHILD);
+                rig.system.exit(GRANDCHILD);
+                assert_eq!(counts(&mut *session), [steps * step], "{model:?}, {worker:?}");
+            }
+        }
     }
+}
 
-    // At a switch the driver writes the total back, and a Core 2 keeps only its low 32 bits.
-    let mut session = rig.open_own(&[raw(0xd1)]);
-    session.start().unwrap();
-    rig.work(&Burst::of(Signal::event(0xd1, 0), 1 << 31));
+#[test]
+fn a_thread_reads_a_narrow_counter_in_time() {
+    let rig = Rig::new(Model::Core2);
     rig.system.fork(None, CHILD);
-    rig.system.exit(CHILD);
-    assert_eq!(readings(&mut *session)[0].status(), Status::Disturbed);
+    let mut session = rig.open(&[raw(0xd1)], &only(CHILD)).unwrap();
+    session.start().unwrap();
+    let began = Instant::now();
+    for _ in 0..9 {
+        rig.system.run(CHILD, &Burst::of(Signal::event(0xd1, 0), 1 << 30));
+        rig.system.wait(Duration::from_millis(30));
+        // The first of these may have collected too early.
+        let polled = rig.system.reads() + 2;
+        while rig.system.reads() < polled {
+            assert!(began.elapsed() < Duration::from_secs(120), "the thread does not poll");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    assert_eq!(counts(&mut *session), [9 << 30]);
+}
+
+#[test]
+fn a_count_that_went_unread_for_a_possible_wrap_is_disturbed() {
+    for (model, unread, status) in [
+        (Model::Core2, 1, Status::Disturbed),
+        (Model::SapphireRapids, 600, Status::Measured),
+        (Model::SapphireRapids, 3_600, Status::Disturbed),
+    ] {
+        let rig = Rig::new(model);
+        rig.system.fork(None, CHILD);
+        let mut session = rig.open(&[raw(0xd1)], &only(CHILD)).unwrap();
+        session.start().unwrap();
+        rig.system.wait(Duration::from_secs(unread));
+        assert_eq!(readings(&mut *session)[0].status(), status, "{model:?}, {unread} s");
+        assert_eq!(session.explain(0).is_some(), status == Status::Disturbed);
+    }
 }
 
 #[test]

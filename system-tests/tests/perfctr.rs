@@ -506,6 +506,48 @@ fn powerpc_counts_and_overflows_through_version_2_7() {
 }
 
 #[test]
+fn version_2_7_reads_another_running_thread_without_spoiling_it() {
+    let rig = StandIn::new(Processor::Power5);
+    let other = rig.spawn();
+    let mut session = started(&rig, "PM_CYC:u", &Scope::Threads(vec![other], Children::Excluded));
+    for rounds in 1..=3 {
+        rig.run_powerpc(other, 10, [100; 8], false);
+        assert_eq!(counts(&mut *session), [100 * rounds]);
+    }
+    rig.run_powerpc(other, 10, [5; 8], false);
+    rig.exit(other);
+    assert_eq!(counts(&mut *session), [305]);
+}
+
+#[test]
+fn version_2_7_replaces_inherited_counters_and_no_others() {
+    let rig = StandIn::new(Processor::Power5);
+    let parent = started(&rig, "PM_CYC:u", &OWN);
+    let child = rig.fork(CALLER);
+    rig.run_powerpc(child, 10, [7; 8], false);
+    let scope = Scope::Threads(vec![child], Children::Excluded);
+    let mut session = started(&rig, "PM_INST_CMPL:u", &scope);
+    rig.run_powerpc(child, 10, [100; 8], false);
+    for taken in [&scope, &OWN] {
+        assert_eq!(try_open(&rig, "PM_CYC", taken).unwrap_err().cause(), Cause::Busy);
+    }
+    assert_eq!(counts(&mut *session), [100]);
+    drop((session, parent));
+    assert!(rig.is_clean());
+}
+
+#[test]
+fn an_early_atom_has_one_fixed_counter() {
+    let rig = StandIn::new(Processor::Atom);
+    let mut session = try_open(&rig, "cycles,branches,branch-misses,instructions", &OWN).unwrap();
+    session.start().unwrap();
+    assert_eq!(
+        refusals(&*session).iter().map(Failure::cause).collect::<Vec<_>>(),
+        [Cause::Conflict]
+    );
+}
+
+#[test]
 fn examining_reports_the_driver_or_its_absence() {
     let rig = StandIn::new(Processor::Core2);
     let findings = rig.backend().examine().into_iter().map(|finding| finding.outcome.unwrap());

@@ -27,6 +27,16 @@ pub trait Kernel: Debug + Send + Sync + RefUnwindSafe {
 
     /// The names in a folder, sorted. There are none if it cannot be read.
     fn list(&self, path: &str) -> Vec<String>;
+
+    /// On FreeBSD, the event names that libpmc can list.
+    fn libpmc_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// On FreeBSD, whether libpmc has this event. It has more than it can list.
+    fn has_libpmc_name(&self, _name: &str) -> bool {
+        false
+    }
 }
 
 impl<Text: AsRef<str> + Debug + Send + Sync + RefUnwindSafe> Kernel for Vec<(Text, Text)> {

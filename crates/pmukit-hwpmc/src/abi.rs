@@ -48,6 +48,8 @@ impl Class {
     pub(crate) const UNCORE_FIXED: Self = Self(8);
     pub(crate) const UNCORE: Self = Self(9);
     pub(crate) const SOFT: Self = Self(0xf);
+    pub(crate) const ARMV8: Self = Self(0x11);
+    pub(crate) const POWER8: Self = Self(0x15);
 }
 
 /// `struct pmc_classinfo`.

@@ -69,7 +69,7 @@ fn steer(driver: &Driver, call: SystemCall, way: &Way, place: Place) -> Result<P
     let mut unsuitable = Vec::new();
     for _ in driver.counters(way.allocation.class).iter() {
         let pmc = driver.allocate(call, way.allocation.at(place))?;
-        let counter = driver.counter_of(&pmc, way.allocation.class);
+        let counter = driver.counter_of(&pmc);
         if way.counters.is_none_or(|suitable| counter.is_some_and(|it| suitable.contains(it))) {
             return Ok(pmc);
         }

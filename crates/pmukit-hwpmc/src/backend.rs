@@ -1,35 +1,71 @@
 //! The back end: scopes to the driver's modes, and events to admitted counters.
 
+use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pmukit_core::kernel::Kernel;
 use pmukit_core::{
     Admission, Backend, Capabilities, Cause, Children, CpuNumber, Failure, Finding, GroupRule,
-    Part, Pmu, ProcessId, ResolvedEvent, Scope, Session,
+    Part, Pmu, Privilege, ProcessId, ResolvedEvent, Scope, Session, Width,
 };
 
 use crate::abi::{self, Class, Place};
 use crate::allocate::{allocate, explain};
 use crate::driver::Driver;
+use crate::names::needs_no_counter;
 use crate::recipe::{Recipe, general_class};
-use crate::session::{HwpmcSession, OpenCounter, Reach};
+use crate::session::{Counting, HwpmcSession, Reach};
 use crate::sys::Libpmc;
+use crate::widen::Widener;
+
+#[derive(Clone)]
+pub(crate) struct Clock(Arc<dyn Fn() -> Duration + Send + Sync + RefUnwindSafe>);
+
+impl Clock {
+    pub(crate) fn now(&self) -> Duration {
+        self.0()
+    }
+}
+
+impl fmt::Debug for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Clock")
+    }
+}
 
 /// Counting through FreeBSD's hwpmc driver.
 #[derive(Clone, Debug)]
 pub struct Hwpmc {
     pmus: Vec<Pmu>,
     library: Option<Libpmc>,
+    clock: Clock,
 }
 
 impl Hwpmc {
     /// The back end for a machine with these core types, in the order that sources number them.
     /// Without any it counts only libpmc's own event names. Nothing is loaded until it is used.
     pub fn new<'a>(pmus: impl IntoIterator<Item = &'a Pmu>) -> Self {
-        Self { pmus: pmus.into_iter().cloned().collect(), library: None }
+        let origin = Instant::now();
+        let clock = Clock(Arc::new(move || origin.elapsed()));
+        Self { pmus: pmus.into_iter().cloned().collect(), library: None, clock }
     }
 
     /// Uses `library` in place of the system's.
     #[must_use]
     pub fn with_library(self, library: Libpmc) -> Self {
         Self { library: Some(library), ..self }
+    }
+
+    /// Uses a stand-in's clock to judge whether a counter can have wrapped.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_clock(
+        self,
+        now: impl Fn() -> Duration + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { clock: Clock(Arc::new(now)), ..self }
     }
 
     fn connect(&self) -> Result<Driver, Failure> {
@@ -44,6 +80,55 @@ impl Hwpmc {
         let usable =
             |class| known.clone().fold(driver.counters(class), |all, pmu| all & pmu.counters);
         classes.map(|info| usable(info.class).len()).sum()
+    }
+
+    fn recipe(
+        &self,
+        driver: &Driver,
+        event: &ResolvedEvent,
+        scope: &Scope,
+    ) -> Result<(Recipe, Privilege), Failure> {
+        let needs_counter = event.sources.iter().any(|source| {
+            source.kind.is_core() && !source.libpmc_name.as_deref().is_some_and(needs_no_counter)
+        });
+        if needs_counter && self.usable_counters(driver) == 0 {
+            return Err(no_pmu());
+        }
+        let (recipe, privilege) = Recipe::new(driver, &self.pmus, event)?;
+        if recipe.leaks(driver, &self.pmus)
+            && !matches!(scope, Scope::Cpus(cpus) if cpus.len() == 1)
+        {
+            let message = "this CPU's hyper-threads add to each other's counts of this event";
+            return Err(Failure::new(Cause::Unsupported, message)
+                .with_remedy("count one CPU, turn SMT off, or use `--backend msr`"));
+        }
+        Ok((recipe, privilege))
+    }
+}
+
+fn no_pmu() -> Failure {
+    Failure::new(Cause::NoPmu, "no PMU: the hwpmc driver found no hardware counters").with_remedy(
+        "in a virtual machine, have the hypervisor pass the PMU through; otherwise this CPU may \
+         be newer than the driver",
+    )
+}
+
+/// FreeBSD describes no PMU in files. What it adds to a target is libpmc's names.
+impl Kernel for Hwpmc {
+    fn read(&self, _path: &str) -> Option<String> {
+        None
+    }
+
+    fn list(&self, _path: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn libpmc_names(&self) -> Vec<String> {
+        self.connect().map(|driver| driver.event_names()).unwrap_or_default()
+    }
+
+    fn has_libpmc_name(&self, name: &str) -> bool {
+        self.connect().is_ok_and(|driver| driver.has_event(name))
     }
 }
 
@@ -60,7 +145,9 @@ impl Backend for Hwpmc {
         let driver = self.connect()?;
         let Targets { places, processes, reach, notes } = Targets::new(scope, driver.info.cpus)?;
         let mut outcomes: Vec<_> =
-            events.iter().map(|event| Recipe::new(&driver, &self.pmus, event)).collect();
+            events.iter().map(|event| self.recipe(&driver, event, scope)).collect();
+        // The trial needs a free counter.
+        let is_narrow = reach.is_process && !driver.writes_full_width();
         refuse_what_does_not_fit(&driver, events, &mut outcomes, places[0])?;
 
         let (admitted, recipes): (Vec<_>, Vec<_>) = (outcomes.iter().enumerate())
@@ -75,7 +162,10 @@ impl Backend for Hwpmc {
             })?;
             for (pmc, &event) in pmcs.into_iter().zip(&admitted) {
                 processes.iter().try_for_each(|&process| pmc.attach(process))?;
-                counters.push(OpenCounter::new(pmc, reach)?);
+                let is_cut = is_narrow && driver.is_intel_general(&pmc);
+                let width = if is_cut { Width::BITS_32 } else { pmc.width()? };
+                let cpus = if reach.is_process { driver.info.cpus } else { 1 };
+                counters.push((pmc, Widener::new(width, cpus)));
                 parts.push(Part::new(event, 0, cpu));
             }
         }
@@ -84,8 +174,9 @@ impl Backend for Hwpmc {
                 outcome.map_or_else(Admission::Refused, |(_, at)| Admission::Counting(at))
             })
             .collect();
-        let last_read = None;
-        Ok(Box::new(HwpmcSession { driver, reach, admissions, notes, parts, counters, last_read }))
+        let counting =
+            Counting { driver, clock: self.clock.clone(), reach, counters, last_read: None };
+        Ok(Box::new(HwpmcSession::new(counting, admissions, parts, notes)))
     }
 
     fn examine(&self) -> Vec<Finding> {
@@ -97,7 +188,7 @@ impl Backend for Hwpmc {
         let name =
             driver.library.cpu_type_name(cpu_type).unwrap_or_else(|| format!("type {cpu_type:#x}"));
         let counters = match self.usable_counters(&driver) {
-            0 => Err(Failure::new(Cause::NoPmu, "the driver found no hardware counters")),
+            0 => Err(no_pmu()),
             count => Ok(format!("{count} on each CPU")),
         };
         let raw = driver.system_call().map(|_| "available".into());
@@ -178,7 +269,7 @@ impl Targets {
                         .map(|cpu| Place { mode, cpu: cpu.0 as i32, flags: 0 })
                         .collect(),
                     processes: Vec::new(),
-                    reach: Reach { hardware: true, time_slices: false },
+                    reach: Reach { hardware: true, time_slices: false, is_process: false },
                     notes: Vec::new(),
                 })
             }
@@ -202,8 +293,11 @@ impl Targets {
         processes.dedup();
 
         let own = ProcessId(std::process::id());
-        let reach =
-            Reach { hardware: ids.contains(&own), time_slices: ids.iter().any(|&id| id != own) };
+        let reach = Reach {
+            hardware: ids.contains(&own),
+            time_slices: ids.iter().any(|&id| id != own),
+            is_process: true,
+        };
         let (flags, note) = match children {
             Children::Included => {
                 (abi::FLAG_DESCENDANTS, "hwpmc also counts children that exist already")

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use pmukit_core::{Cause, Counter, CounterSet, Failure, Width};
 
-use crate::abi::{Allocation, Class, CpuInfo, FLAG_EV_PMU, MAJOR_VERSION, Place, PmcId};
+use crate::abi::{self, Allocation, Class, CpuInfo, FLAG_EV_PMU, MAJOR_VERSION, Place, PmcId};
 use crate::errno::Errno;
 use crate::sys::{Libpmc, SystemCall};
 
@@ -41,11 +41,42 @@ impl Driver {
         if class == Class::IAF { CounterSet::first(0, rows) } else { CounterSet::first(rows, 0) }
     }
 
-    /// The counter that `pmc`, of `class`, was given.
-    pub(crate) fn counter_of(&self, pmc: &Pmc, class: Class) -> Option<Counter> {
-        let earlier = self.info.classes().take_while(|info| info.class != class);
-        let number = pmc.id.row().checked_sub(earlier.map(|info| info.rows).sum())?;
+    pub(crate) fn has_class(&self, class: Class) -> bool {
+        !self.counters(class).is_empty()
+    }
+
+    /// The class of the row that `pmc` was given, and its number there.
+    fn row_of(&self, pmc: &Pmc) -> Option<(Class, u32)> {
+        let mut rows =
+            self.info.classes().flat_map(|info| (0..info.rows).map(|row| (info.class, row)));
+        rows.nth(pmc.id.row() as usize)
+    }
+
+    /// The counter that `pmc` was given.
+    pub(crate) fn counter_of(&self, pmc: &Pmc) -> Option<Counter> {
+        let (class, number) = self.row_of(pmc)?;
         self.counters(class).iter().nth(number as usize)
+    }
+
+    pub(crate) fn is_intel_general(&self, pmc: &Pmc) -> bool {
+        self.row_of(pmc).is_some_and(|(class, _)| class == Class::IAP)
+    }
+
+    /// Whether Intel's general counters take all of a value. Before Sandy Bridge, and in some
+    /// guests, they take 32 bits and extend the sign, which only a trial shows.
+    pub(crate) fn writes_full_width(&self) -> bool {
+        const INSTRUCTIONS_IN_USER_MODE: u64 = 0x1_00c0;
+        const SIGN: u64 = 1 << 31;
+        let place = Place { mode: abi::MODE_PROCESS_COUNTING, cpu: abi::CPU_ANY, flags: 0 };
+        let wanted =
+            Allocation::new(Class::IAP, abi::CAP_READ | abi::CAP_USER, INSTRUCTIONS_IN_USER_MODE);
+        let trial = || {
+            let pmc = self.allocate(self.system_call?, wanted.at(place)).ok()?;
+            self.library.write(pmc.id, SIGN).ok()?;
+            pmc.start().ok()?;
+            pmc.read().ok()
+        };
+        self.has_class(Class::IAP) && trial().is_some_and(|value| value >> 33 == 0)
     }
 
     pub(crate) fn allocate(&self, call: SystemCall, wanted: Allocation) -> Result<Pmc, Errno> {
@@ -94,7 +125,12 @@ pub(crate) struct Pmc {
 
 impl Pmc {
     pub(crate) fn attach(&self, process: i32) -> Result<(), Failure> {
-        self.library.attach(self.id, process).map_err(|errno| errno.at_attach(process))
+        // On meeting a descendant that is attached already, the driver detaches the whole tree that
+        // it was given. So a second try takes in all of it, once.
+        let attach = || self.library.attach(self.id, process);
+        let attached =
+            attach().or_else(|errno| if errno == Errno::EXIST { attach() } else { Err(errno) });
+        attached.map_err(|errno| errno.at_attach(process))
     }
 
     pub(crate) fn start(&self) -> Result<(), Failure> {

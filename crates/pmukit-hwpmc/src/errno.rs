@@ -15,6 +15,7 @@ impl Errno {
     const NXIO: Self = Self(6);
     const ACCES: Self = Self(13);
     const BUSY: Self = Self(16);
+    pub(crate) const EXIST: Self = Self(17);
     pub(crate) const INVAL: Self = Self(22);
     pub(crate) const OPNOTSUPP: Self = Self(45);
     const PROGMISMATCH: Self = Self(75);

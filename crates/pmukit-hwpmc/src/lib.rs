@@ -33,9 +33,11 @@ mod allocate;
 mod backend;
 mod driver;
 mod errno;
+mod names;
 mod recipe;
 mod session;
 mod sys;
+mod widen;
 
 pub use backend::Hwpmc;
 pub use pmukit_core as vocabulary;

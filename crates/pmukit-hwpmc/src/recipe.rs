@@ -10,6 +10,7 @@ use pmukit_x86::X86Pmu;
 
 use crate::abi::{Allocation, CAP_READ, CAP_SYSTEM, CAP_USER, Class};
 use crate::driver::Driver;
+use crate::names::has_prefix;
 use crate::sys::SystemCall;
 
 const EDGE: u64 = 1 << 18;
@@ -51,6 +52,12 @@ impl Recipe {
             return Err(unsupported("hwpmc cannot count a hypervisor"));
         }
         let name = event.sources.iter().find_map(|source| source.libpmc_name.as_deref());
+        let name = name.or_else(|| driver.generic_name(event));
+        if privilege != Privilege::default() && driver.has_class(Class::POWER8) {
+            return Err(unsupported(
+                "pmukit does not know that hwpmc keeps to a privilege on POWER",
+            ));
+        }
         match (encoded(driver, pmus, event, privilege)?, driver.system_call(), name) {
             (Some(ways), Ok(call), _) => Ok((Self::Direct(call, ways), privilege)),
             (_, _, Some(name)) => named(driver, name, event.privilege.map(|_| privilege)),
@@ -58,6 +65,20 @@ impl Recipe {
             (None, _, None) => Err(unsupported("hwpmc has no such event on this CPU")
                 .with_remedy("name one of libpmc's events, with `--syntax pmcstat`")),
         }
+    }
+
+    /// Whether it also moves the other hyper-thread's counter, which the driver does not prevent.
+    pub(crate) fn leaks(&self, driver: &Driver, pmus: &[Pmu]) -> bool {
+        let Self::Direct(_, ways) = self else { return false };
+        // These cores have eight general counters when they run one thread.
+        let smt = driver.counters(Class::IAP).len() < 8;
+        let leaks_on = |encoder: X86Pmu| {
+            let general = ways.iter().filter(|way| way.allocation.class == Class::IAP);
+            let mut requests =
+                general.filter_map(|way| encoder.request_from_perf(way.allocation.config, 0).ok());
+            requests.any(|request| encoder.leaks(&request))
+        };
+        smt && pmus.iter().filter_map(X86Pmu::new).any(leaks_on)
     }
 
     /// How many counters could take it. Those with the fewest must choose first.
@@ -218,11 +239,14 @@ fn named(
             let mut allocation = Allocation::new(Class::default(), capabilities(privilege), 0);
             driver.library.look_up(&bare, &mut allocation).map_err(|_| unknown_name())?;
             check_table_entry(&allocation)?;
-            return Ok((Recipe::Direct(call, vec![Way { allocation, counters: None }]), privilege));
+            // The library does not say which counters suit, and many events need the first four.
+            let counters = (allocation.class == Class::IAP).then_some(CounterSet::first(4, 0));
+            return Ok((Recipe::Direct(call, vec![Way { allocation, counters }]), privilege));
         }
     }
+    driver.check_older_name(name)?;
     if privilege != Privilege::default() {
-        if bare.to_bytes().get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"soft")) {
+        if has_prefix(name, "soft") {
             return Err(unsupported("libpmc would ignore the privilege of a software event"));
         }
         qualifiers.push(if privilege == Privilege::USER { "usr" } else { "os" });

@@ -74,11 +74,18 @@ impl Handle {
     ) -> Result<Self, Failure> {
         let kernel = driver.kernel();
         let is_own = thread == kernel.caller().1;
+        let create = |which| match driver.create(which) {
+            Err(Errno::EEXIST) if kernel.ledger().may_have_inherited(thread) => {
+                driver.disinherit(which).and_then(|()| driver.create(which))
+            }
+            created => created,
+        };
         let created = match is_own {
-            true => driver.create(None),
-            false => for_thread(&**driver, thread, || driver.create(Some(thread)))?,
+            true => create(None),
+            false => for_thread(&**driver, thread, || create(Some(thread)))?,
         };
         let descriptor = created.map_err(|errno| diagnosis::of_create(thread, errno))?;
+        kernel.ledger().enter(thread, is_own);
         let earlier = Totals::zero(requests);
         let mut handle = Self {
             driver: Arc::clone(driver),
@@ -164,7 +171,9 @@ impl Handle {
                 *disturbances = disturbances.saturating_add(snapshot.suspended.into());
                 snapshot.sums
             } else {
-                self.request("read", || self.driver.read(self.descriptor))
+                let read =
+                    if self.is_own() { <dyn Driver>::read } else { <dyn Driver>::read_other };
+                self.request("read", || read(&*self.driver, self.descriptor))
                     .or_else(|failure| self.sums_after_exit(failure))?
             };
             ticks = self.ticks_with(&sums);
@@ -188,6 +197,7 @@ impl Drop for Handle {
         // It fails only for a thread that has exited or cannot be traced any more.
         let _ = self.request("release", || self.driver.unlink(self.descriptor));
         self.page = None;
+        self.driver.kernel().ledger().remove(self.thread);
         self.driver.kernel().close(self.descriptor);
     }
 }

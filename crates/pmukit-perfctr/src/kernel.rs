@@ -4,12 +4,13 @@
 //! [`Perfctr::with_kernel`](crate::Perfctr::with_kernel) a stand-in, which then sees the very
 //! request numbers and bytes that the driver would.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, io};
 
 use pmukit_core::{ProcessId, ThreadId};
 
+pub use crate::ledger::Ledger;
 pub use crate::overflow::Listener;
 
 /// One of Linux's error numbers.
@@ -125,6 +126,17 @@ pub trait Kernel: fmt::Debug + Send + Sync {
     /// Hands the calling thread's overflow signals to `listener`, or to no one, and returns the
     /// signal's number. `EBUSY` means that the program handles that signal itself.
     fn listen(&self, listener: Option<Arc<Listener>>) -> Result<i32, Errno>;
+
+    /// This process's one record of its handles.
+    fn ledger(&self) -> &Ledger {
+        static LEDGER: LazyLock<Ledger> = LazyLock::new(Ledger::default);
+        &LEDGER
+    }
+
+    /// How many fixed counters CPUID leaf 0xA reports. It means something only on an Atom.
+    fn fixed_counters(&self) -> u8 {
+        pmukit_x86::cpuid::native().map_or(0, |cpuid| cpuid(0xa, 0).edx as u8 & 0x1f)
+    }
 
     /// The monotonic clock.
     fn now(&self) -> Duration;

@@ -43,6 +43,7 @@ mod driver;
 mod handle;
 #[doc(hidden)]
 pub mod kernel;
+mod ledger;
 mod overflow;
 mod plan;
 mod session;

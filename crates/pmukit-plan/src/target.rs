@@ -244,6 +244,11 @@ impl Target {
         self.kernel.clone().map(KernelPmu::all).unwrap_or_default()
     }
 
+    /// On FreeBSD, the names that libpmc can list. They resolve in pmcstat's syntax.
+    pub fn libpmc_names(&self) -> Vec<alloc::string::String> {
+        self.kernel.as_ref().map(|kernel| kernel.libpmc_names()).unwrap_or_default()
+    }
+
     pub(crate) fn kernel_pmu(&self, name: &str) -> Option<KernelPmu> {
         KernelPmu::named(self.kernel.clone()?, name)
     }

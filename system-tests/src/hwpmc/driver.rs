@@ -1,11 +1,12 @@
 //! The hwpmc driver's rules: what may be allocated, in which state, and when counts are collected.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use pmukit_core::{CpuNumber, ProcessId};
 use pmukit_sim::Burst;
 
-use super::hardware::{Hardware, IAF, IAP, K8, Row};
+use super::hardware::{ARMV8, Hardware, IAF, IAP, K8, Row};
 use super::{Release, Setup};
 
 /// FreeBSD's number for an error.
@@ -76,6 +77,8 @@ pub(super) struct Driver {
     away: Option<ProcessId>,
     pub(super) affinity: u8,
     pub(super) starts_until_failure: Option<u32>,
+    pub(super) now: Duration,
+    pub(super) reads: u64,
 }
 
 pub(super) fn caller() -> ProcessId {
@@ -91,12 +94,14 @@ impl Driver {
     pub(super) fn new(setup: Setup) -> Self {
         Self {
             setup,
-            hardware: Hardware::new(setup.model, CPUS),
+            hardware: Hardware::new(setup, CPUS),
             pmcs: BTreeMap::new(),
             processes: [(caller(), None)].into(),
             away: None,
             affinity: (1 << CPUS) - 1,
             starts_until_failure: None,
+            now: Duration::ZERO,
+            reads: 0,
         }
     }
 
@@ -139,7 +144,7 @@ impl Driver {
         let suits = |row: Row| match class {
             IAF => config & 0xffff == u64::from(row.number + 1) << 8,
             K8 => request.kind == 0 && row.number < self.hardware.core_counters(),
-            _ => class == IAP,
+            _ => class == IAP || class == ARMV8,
         };
         let row_index = (0..rows.len())
             .find(|&index| rows[index].class == class && suits(rows[index]) && !is_taken(index))
@@ -173,7 +178,6 @@ impl Driver {
         match (pmc.cpu, pmc.state) {
             (Some(_), _) => return Err(EINVAL),
             (None, State::Running) => return Err(EBUSY),
-            _ if pmc.targets.contains(&process) => return Err(EEXIST),
             _ => {}
         }
         match self.processes.get(&process) {
@@ -181,14 +185,27 @@ impl Driver {
             Some(None) if process != caller() && !self.setup.is_root => return Err(EPERM),
             Some(_) => {}
         }
+        let descends = |&it: &ProcessId| {
+            let mut line = std::iter::successors(Some(it), |it| *self.processes.get(it)?);
+            it == process || follows_children && line.any(|ancestor| ancestor == process)
+        };
+        let tree: Vec<_> = self.processes.keys().copied().filter(descends).collect();
         let pmc = self.pmc(id)?;
-        pmc.targets.push(process);
-        pmc.was_attached = true;
-        for (child, parent) in self.processes.clone() {
-            if follows_children && parent == Some(process) {
-                self.attach(id, child.0 as i32)?;
-            }
+        if pmc.targets.iter().any(|target| tree.contains(target)) {
+            // It undoes more than it did.
+            pmc.targets.retain(|target| !follows_children || !tree.contains(target));
+            return Err(EEXIST);
         }
+        pmc.targets.extend(tree);
+        pmc.was_attached = true;
+        Ok(())
+    }
+
+    /// A written value is subject to the driver's quirks once it has started, so that aborts.
+    pub(super) fn write(&mut self, id: u32, value: u64) -> Result<(), Errno> {
+        let pmc = self.pmc(id)?;
+        assert!(pmc.state == State::Allocated && pmc.cpu.is_none(), "a write that would be lost");
+        pmc.saved = value;
         Ok(())
     }
 
@@ -230,6 +247,7 @@ impl Driver {
     }
 
     pub(super) fn read(&mut self, id: u32) -> Result<u64, Errno> {
+        self.reads += 1;
         let pmc = self.pmc(id)?;
         let is_own = pmc.state == State::Running && pmc.targets.contains(&caller());
         let (row, saved) = (pmc.row, pmc.saved);
@@ -307,7 +325,8 @@ impl Pmc {
     fn unload(&mut self, hardware: &mut Hardware, cpu: CpuNumber) {
         if let Some(first) = self.loaded.remove(&cpu) {
             let last = hardware.stop(cpu, self.row);
-            self.saved += last.wrapping_sub(first) & ((1 << hardware.width()) - 1);
+            // The driver does not allow for a wrap.
+            self.saved = self.saved.wrapping_add(last.wrapping_sub(first));
         }
     }
 }

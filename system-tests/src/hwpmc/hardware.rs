@@ -3,11 +3,14 @@
 use pmukit_core::{CpuNumber, RegisterAddress};
 use pmukit_sim::{Machine, Model};
 
+use super::{Found, Setup};
+
 pub(super) const TSC: u32 = 0;
 pub(super) const K8: u32 = 2;
 pub(super) const IAF: u32 = 6;
 pub(super) const IAP: u32 = 7;
 pub(super) const SOFT: u32 = 0xf;
+pub(super) const ARMV8: u32 = 0x11;
 
 const ENABLE: u64 = 1 << 22;
 const FIXED_CONTROL: u32 = 0x38d;
@@ -22,12 +25,13 @@ pub(super) struct Row {
 #[derive(Debug)]
 pub(super) struct Hardware {
     model: Model,
+    found: Found,
     pub(super) machine: Machine,
 }
 
 impl Hardware {
-    pub(super) fn new(model: Model, cpus: u16) -> Self {
-        let mut hardware = Self { model, machine: Machine::new(model, cpus) };
+    pub(super) fn new(Setup { model, found, .. }: Setup, cpus: u16) -> Self {
+        let mut hardware = Self { model, found, machine: Machine::new(model, cpus) };
         for cpu in hardware.machine.cpus().iter() {
             let all = hardware.machine.counters(cpu).bits();
             match model {
@@ -41,6 +45,7 @@ impl Hardware {
 
     pub(super) fn cpu_type(&self) -> u32 {
         match self.model {
+            _ if self.found == Found::Arm => 0x600,
             Model::K8 | Model::Zen2 | Model::Zen4 => 0x01,
             Model::Core2 => 0x88,
             Model::SapphireRapids | Model::AlderLake => 0x9d,
@@ -63,6 +68,8 @@ impl Hardware {
         let (level_3, data_fabric) = (6, 4);
         let mut classes = vec![(SOFT, 16), (TSC, 1)];
         match self.model {
+            _ if self.found == Found::Nothing => {}
+            _ if self.found == Found::Arm => classes = vec![(SOFT, 16), (ARMV8, 6)],
             Model::K8 => classes.push((K8, self.core_counters())),
             Model::Zen2 | Model::Zen4 => {
                 classes.push((K8, self.core_counters() + level_3 + data_fabric));

@@ -10,6 +10,7 @@ mod hardware;
 mod system_call;
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use pmukit_core::{Pmu, ProcessId};
 use pmukit_hwpmc::{Hwpmc, Libpmc};
@@ -34,11 +35,24 @@ impl Release {
     }
 }
 
+/// The counters that the driver finds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// The model's.
+    Native,
+    /// None, as in a guest without a PMU.
+    Nothing,
+    /// Those of a Cortex-A53, played by those of a Zen model.
+    Arm,
+}
+
 /// What kind of machine to simulate. It has two CPUs.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     /// The processor: Core 2 or later, or AMD.
     pub model: Model,
+    /// Its counters.
+    pub found: Found,
     /// The system.
     pub release: Release,
     /// Whether the driver is loaded.
@@ -50,7 +64,13 @@ pub struct Setup {
 /// Root on FreeBSD 15, with the driver loaded.
 impl From<Model> for Setup {
     fn from(model: Model) -> Self {
-        Self { model, release: Release::Fifteen, is_loaded: true, is_root: true }
+        Self {
+            model,
+            found: Found::Native,
+            release: Release::Fifteen,
+            is_loaded: true,
+            is_root: true,
+        }
     }
 }
 
@@ -77,7 +97,19 @@ impl StandIn {
 
     /// The production back end, on this machine.
     pub fn backend<'a>(&self, pmus: impl IntoIterator<Item = &'a Pmu>) -> Hwpmc {
-        Hwpmc::new(pmus).with_library(self.library.clone())
+        let driver = self.driver;
+        let now = move || driver.lock().expect("the driver has not panicked").now;
+        Hwpmc::new(pmus).with_library(self.library.clone()).with_clock(now)
+    }
+
+    /// Moves the clock, which nothing else does.
+    pub fn wait(&self, time: Duration) {
+        self.driver().now += time;
+    }
+
+    /// How often a counter has been read.
+    pub fn reads(&self) -> u64 {
+        self.driver().reads
     }
 
     /// The real process that calls the back end.

@@ -71,6 +71,7 @@ fn perform(driver: &mut Driver, operation: c_int, bytes: &mut [u8]) -> Result<()
         8 => return driver.attach(word(0), word(4) as i32),
         11 => return driver.release(word(0)),
         12 if word(0) == 0x20 => (8, driver.read(word(4))?.to_ne_bytes().into()),
+        12 if word(0) == 0x10 => return driver.write(word(4), long(8)),
         14 => return driver.start(word(0)),
         15 => return driver.stop(word(0)),
         // The library's own two, for the CPU affinity.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pmukit_core::{ProcessId, ThreadId};
-use pmukit_perfctr::kernel::{Argument, Call, Descriptor, Errno, Kernel, Listener, Page};
+use pmukit_perfctr::kernel::{Argument, Call, Descriptor, Errno, Kernel, Ledger, Listener, Page};
 
 use super::processor::Rules;
 use super::state::{File, SIGIO};
@@ -95,6 +95,14 @@ impl Kernel for StandIn {
     fn listen(&self, listener: Option<Arc<Listener>>) -> Result<i32, Errno> {
         self.world().listener = listener;
         Ok(SIGIO)
+    }
+
+    fn ledger(&self) -> &Ledger {
+        &self.1
+    }
+
+    fn fixed_counters(&self) -> u8 {
+        self.world().processor.fixed_counters() as u8
     }
 
     fn now(&self) -> Duration {

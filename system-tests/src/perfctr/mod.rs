@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pmukit::Target;
 use pmukit_core::ThreadId;
 use pmukit_perfctr::Perfctr;
-use pmukit_perfctr::kernel::{Errno, Signal};
+use pmukit_perfctr::kernel::{Errno, Ledger, Signal};
 use pmukit_sim::Burst;
 
 pub use processor::Processor;
@@ -34,7 +34,7 @@ const STEP: u64 = 100;
 
 /// A machine with the driver loaded. Clones are the same machine.
 #[derive(Clone, Debug)]
-pub struct StandIn(Arc<Mutex<World>>);
+pub struct StandIn(Arc<Mutex<World>>, Arc<Ledger>);
 
 impl StandIn {
     /// The thread that makes the system calls.
@@ -42,7 +42,7 @@ impl StandIn {
 
     /// An idle machine.
     pub fn new(processor: Processor) -> Self {
-        Self(Arc::new(Mutex::new(World::new(processor))))
+        Self(Arc::new(Mutex::new(World::new(processor))), Arc::default())
     }
 
     fn world(&self) -> MutexGuard<'_, World> {
@@ -69,6 +69,11 @@ impl StandIn {
     /// Starts another thread in the process of `sibling`.
     pub fn spawn_beside(&self, sibling: ThreadId) -> ThreadId {
         self.world().spawn(Some(sibling))
+    }
+
+    /// Has `parent` fork. Under version 2.7 the child gets a running copy of its counters.
+    pub fn fork(&self, parent: ThreadId) -> ThreadId {
+        self.world().fork(parent)
     }
 
     /// Ends a thread.

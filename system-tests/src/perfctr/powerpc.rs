@@ -87,6 +87,7 @@ impl World {
         };
         match (number.wrapping_sub(FIRST_CALL), call) {
             (0, Call::Open(thread, true)) => self.create(ThreadId(thread)),
+            (0, Call::Open(thread, false)) => self.reopen(ThreadId(thread)),
             (1, Call::Control(handle, 1)) => self.unlink_handle(counters_of(handle)?),
             (1, Call::Control(handle, command)) => {
                 let counters = counters_of(handle)?;
@@ -118,7 +119,7 @@ impl World {
     fn command(&mut self, index: usize, command: u32) -> Result<i32, Errno> {
         let counters = &mut self.counters[index];
         match command {
-            2 => counters.halt(),
+            2 => counters.pause(),
             3 if counters.is_waiting() => return self.resume_after_overflow(index),
             3 => {
                 let control = counters.control.clone();

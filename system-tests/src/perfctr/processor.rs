@@ -97,6 +97,15 @@ impl Processor {
         Facts { name, cpu_type, features, rules, counters, model }
     }
 
+    /// The Atom is an early one.
+    pub(super) fn fixed_counters(self) -> u32 {
+        match self.facts().rules {
+            _ if self == Self::Atom => 1,
+            Rules::Core2 => 3,
+            _ => 0,
+        }
+    }
+
     pub(super) fn instructions_signal(self) -> Signal {
         match self.facts().rules {
             Rules::P4 => Signal::NetBurst { escr: RegisterAddress(0x3b8), select: 2, mask: 1 },

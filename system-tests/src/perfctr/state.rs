@@ -121,6 +121,8 @@ impl Sum {
 enum Phase {
     Stopped,
     Running,
+    /// Version 2.7's suspension, from which a resumption keeps the sums.
+    Suspended,
     /// The slots are suspended after an overflow, and the clock goes on.
     Waiting,
 }
@@ -141,20 +143,26 @@ impl Counters {
     pub(super) fn status(&self) -> u32 {
         let CpuControl { tsc_on, nractrs, nrictrs, .. } = self.control;
         match self.phase {
-            Phase::Stopped => 0,
+            Phase::Stopped | Phase::Suspended => 0,
             Phase::Waiting => tsc_on << 31,
             Phase::Running => tsc_on << 31 | nrictrs << 16 | (nractrs + nrictrs) << 8 | nractrs,
         }
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.phase == Phase::Waiting
+        matches!(self.phase, Phase::Waiting | Phase::Suspended)
+    }
+
+    pub(super) fn pause(&mut self) {
+        if self.phase != Phase::Stopped {
+            self.suspend(Phase::Suspended);
+        }
     }
 
     /// Adds in the clock and the accumulating slots, and at a switch the interrupting ones too.
     pub(super) fn sample(&mut self, switching: bool) {
         self.sequence += 2;
-        if self.phase != Phase::Stopped && self.control.tsc_on != 0 {
+        if matches!(self.phase, Phase::Running | Phase::Waiting) && self.control.tsc_on != 0 {
             self.time.sample(self.hardware.time_stamp() as u32);
         }
         for ((slot, interrupting), sum) in self.control.used().zip(&mut self.slots) {
@@ -274,6 +282,27 @@ impl World {
 
     pub(super) fn create(&mut self, thread: ThreadId) -> Result<i32, Errno> {
         let owner = self.check_access(if thread.0 == 0 { StandIn::CALLER } else { thread })?;
+        let index = self.give_counters(owner)?;
+        Ok(self.open(File::Handle(index)).0)
+    }
+
+    pub(super) fn reopen(&mut self, thread: ThreadId) -> Result<i32, Errno> {
+        let owner = self.check_access(if thread.0 == 0 { StandIn::CALLER } else { thread })?;
+        let index = self.threads[&owner].counters.ok_or(Errno::ENODEV)?;
+        Ok(self.open(File::Handle(index)).0)
+    }
+
+    pub(super) fn fork(&mut self, parent: ThreadId) -> ThreadId {
+        let child = self.spawn(None);
+        let inherits = self.processor.facts().rules == Rules::PowerPc;
+        if let Some(original) = self.threads[&parent].counters.filter(|_| inherits) {
+            let copy = self.give_counters(child).expect("a new thread has none");
+            self.control(copy, self.counters[original].control.clone()).expect("it was valid");
+        }
+        child
+    }
+
+    fn give_counters(&mut self, owner: ThreadId) -> Result<usize, Errno> {
         let (index, slot) =
             (self.counters.len(), &mut self.threads.get_mut(&owner).unwrap().counters);
         if slot.is_some() {
@@ -289,7 +318,7 @@ impl World {
             time: Sum::default(),
             slots: Default::default(),
         });
-        Ok(self.open(File::Handle(index)).0)
+        Ok(index)
     }
 
     pub(super) fn control(&mut self, index: usize, control: CpuControl) -> Result<i32, Errno> {
@@ -327,7 +356,13 @@ impl World {
         // A stopped tracee has been switched out, which brought every slot up to date.
         if let Some(owner) = self.counters[index].owner {
             self.check_access(owner)?;
-            self.counters[index].sample(owner != StandIn::CALLER);
+            let counters = &mut self.counters[index];
+            counters.sample(owner != StandIn::CALLER);
+            // Version 2.7 samples the reader's CPU into them, whoever is reading.
+            let is_2_7 = self.processor.facts().rules == Rules::PowerPc;
+            if is_2_7 && owner != StandIn::CALLER && counters.phase == Phase::Running {
+                counters.slots.iter_mut().for_each(|sum| sum.total += 0xbad);
+            }
         }
         let counters = &self.counters[index];
         Ok((counters.time.total, counters.slots.map(|sum| sum.total)))

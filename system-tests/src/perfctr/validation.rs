@@ -27,7 +27,7 @@ fn bit(word: u32, number: u32) -> bool {
 pub(super) fn check(processor: Processor, control: &CpuControl) -> Verdict {
     let facts = processor.facts();
     let slots = u64::from(control.nractrs) + u64::from(control.nrictrs);
-    let fixed = if facts.rules == Rules::Core2 { 3 } else { 0 };
+    let fixed = processor.fixed_counters();
     forbidden_if(control.nrictrs > 0 && facts.features & 4 == 0)?;
     invalid_if(facts.rules == Rules::WinChip && control.tsc_on != 0)?;
     invalid_if(slots > u64::from(facts.counters + fixed))?;

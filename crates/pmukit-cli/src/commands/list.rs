@@ -155,6 +155,11 @@ fn sections(
     let mut sections = if is_file_alone { Vec::new() } else { builtin_sections() };
     sections.extend(target.cores().iter().map(|core| table_section(target, core, descriptions)));
     sections.push(kernel_section(target));
+    let libpmc = target.libpmc_names().into_iter();
+    sections.push(Section {
+        title: "Events that libpmc names, for `--syntax pmcstat`".into(),
+        entries: libpmc.map(|name| Entry { name, kind: "kernel", ..Entry::default() }).collect(),
+    });
     if is_file_alone && !has_metric_files {
         return sections;
     }
@@ -253,7 +258,8 @@ fn write_text(
     hidden: usize,
 ) -> io::Result<()> {
     writeln!(out, "{HEADING}{}{HEADING:#}: {}", target.name(), target.knowledge())?;
-    if target.sysfs().is_some_and(|sysfs| sysfs.core_pmus().is_empty()) {
+    if cfg!(target_os = "linux") && target.sysfs().is_some_and(|sysfs| sysfs.core_pmus().is_empty())
+    {
         writeln!(out, "The kernel offers no hardware counters here; `pmukit doctor` says why.")?;
     }
     for section in sections {

@@ -5,13 +5,13 @@
 
 use std::error::Error;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
-use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::{ptr, slice};
 
 use libloading::Library;
 use pmukit_core::{Cause, Failure};
 
-use crate::abi::{Allocation, CpuInfo, ModuleStat, OP_ALLOCATE, OP_VERSION, Place, PmcId};
+use crate::abi::{Allocation, Class, CpuInfo, ModuleStat, OP_ALLOCATE, OP_VERSION, Place, PmcId};
 use crate::errno::Errno;
 
 const CPU_LEVEL_WHICH: c_int = 3;
@@ -36,6 +36,9 @@ struct Functions {
     stop: extern "C" fn(PmcId) -> c_int,
     release: extern "C" fn(PmcId) -> c_int,
     read: extern "C" fn(PmcId, &mut u64) -> c_int,
+    write: extern "C" fn(PmcId, u64) -> c_int,
+    event_names: unsafe extern "C" fn(Class, &mut *mut *const c_char, &mut c_int) -> c_int,
+    free: unsafe extern "C" fn(*mut c_void),
     width: extern "C" fn(PmcId, &mut u32) -> c_int,
     /// These three came with the pmu-events tables.
     pmu_enabled: Option<extern "C" fn() -> c_int>,
@@ -100,6 +103,27 @@ impl Libpmc {
         let name = (self.0.name_of_cputype)(cpu_type);
         // SAFETY: it is null or a static string.
         (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
+    }
+
+    /// The older names of `class`. Intel's classes have none.
+    pub(crate) fn event_names(&self, class: Class) -> Vec<String> {
+        let (mut array, mut count) = (ptr::null_mut(), 0);
+        // SAFETY: on success `array` is ours to free, and holds `count` static strings.
+        unsafe {
+            if (self.0.event_names)(class, &mut array, &mut count) < 0 || array.is_null() {
+                return Vec::new();
+            }
+            let names = slice::from_raw_parts(array, count.try_into().unwrap_or(0)).iter();
+            let names = names.map(|&name| CStr::from_ptr(name).to_string_lossy().into_owned());
+            let names = names.collect();
+            (self.0.free)(array.cast());
+            names
+        }
+    }
+
+    /// Whether it is of a release that has pmu-events tables, for any CPU.
+    pub(crate) fn knows_tables(&self) -> bool {
+        self.0.pmu_enabled.is_some()
     }
 
     /// Whether this CPU has a pmu-events table.
@@ -174,6 +198,10 @@ impl Libpmc {
         checked((self.0.read)(id, &mut value)).map(|_| value)
     }
 
+    pub(crate) fn write(&self, id: PmcId, value: u64) -> Result<(), Errno> {
+        checked((self.0.write)(id, value)).map(drop)
+    }
+
     pub(crate) fn width(&self, id: PmcId) -> Result<u32, Errno> {
         let mut bits = 0;
         checked((self.0.width)(id, &mut bits)).map(|_| bits)
@@ -212,6 +240,9 @@ impl Functions {
                 stop: *library.get(c"pmc_stop")?,
                 release: *library.get(c"pmc_release")?,
                 read: *library.get(c"pmc_read")?,
+                write: *library.get(c"pmc_write")?,
+                event_names: *library.get(c"pmc_event_names_of_class")?,
+                free: *library.get(c"free")?,
                 width: *library.get(c"pmc_width")?,
                 pmu_enabled: library.get(c"pmc_pmu_enabled").map(|found| *found).ok(),
                 pmu_index: library.get(c"pmc_pmu_idx_get_by_event").map(|found| *found).ok(),

@@ -1,4 +1,4 @@
-//! What FreeBSD tells a process about itself, for want of `/proc`.
+//! What FreeBSD tells a process about itself and the machine, for want of `/proc`.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -41,6 +41,16 @@ pub fn memory() -> Option<Memory> {
         text: process.ki_tsize as u64 * page,
         stack: process.ki_ssize as u64 * page,
     })
+}
+
+/// The value of a sysctl that is a positive `int`, such as `hw.ncpu`.
+pub fn setting(name: &CStr) -> Option<u32> {
+    let (mut value, mut size): (c_int, _) = (0, size_of::<c_int>());
+    // SAFETY: `name` is a C string, and the kernel writes at most `size` bytes.
+    let result = unsafe {
+        libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, ptr::null(), 0)
+    };
+    u32::try_from(value).ok().filter(|&value| result == 0 && value > 0)
 }
 
 /// Each executable segment of the program and its shared libraries: the file, and its addresses.

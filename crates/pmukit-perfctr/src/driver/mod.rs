@@ -25,6 +25,8 @@ pub(crate) struct Description {
     features: u32,
     cpu_khz: u32,
     cycles_per_tick: u32,
+    /// As many as CPUID reports, which the driver believes of an Atom.
+    pub(crate) fixed_counters: u8,
     pub(crate) has_several_cpus: bool,
     /// The driver keeps each core's second thread from counting.
     pub(crate) has_hyper_threads: bool,
@@ -68,6 +70,12 @@ pub(crate) trait Driver: fmt::Debug + Send + Sync {
     /// Gives counters to a thread, or to the caller, and returns their handle.
     fn create(&self, thread: Option<ThreadId>) -> Result<Descriptor, Errno>;
 
+    /// Takes from a thread, or the caller, the counters that it has, in a version whose threads
+    /// inherit them.
+    fn disinherit(&self, _thread: Option<ThreadId>) -> Result<(), Errno> {
+        Err(Errno::EEXIST)
+    }
+
     /// Starts counting, with every slot's sum at 0.
     fn start(&self, handle: Descriptor, control: &Control) -> Result<(), Errno>;
 
@@ -83,6 +91,11 @@ pub(crate) trait Driver: fmt::Debug + Send + Sync {
     fn overflow_code(&self) -> i32;
 
     fn read(&self, handle: Descriptor) -> Result<Sums, Errno>;
+
+    /// Reads the running counters of another thread, which is stopped.
+    fn read_other(&self, handle: Descriptor) -> Result<Sums, Errno> {
+        self.read(handle)
+    }
 
     /// Reads the calling thread's own running counters without a system call.
     fn read_page(&self, page: &dyn Page, control: &Control) -> Snapshot;

@@ -71,6 +71,7 @@ fn describe(kernel: &dyn Kernel, device: Descriptor) -> Result<Description, Errn
         features,
         cpu_khz,
         cycles_per_tick,
+        fixed_counters: kernel.fixed_counters(),
         has_several_cpus: count_cpus(kernel, device, PERFCTR_CPUS)? > 1,
         has_hyper_threads: count_cpus(kernel, device, PERFCTR_CPUS_FORBIDDEN)? > 0,
     })

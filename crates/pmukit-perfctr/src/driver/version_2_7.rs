@@ -125,6 +125,14 @@ impl Driver for Version27 {
         self.call(Call::Open(thread.map_or(0, |thread| thread.0), true)).map(Descriptor)
     }
 
+    fn disinherit(&self, thread: Option<ThreadId>) -> Result<(), Errno> {
+        let thread = thread.map_or(0, |thread| thread.0);
+        let handle = Descriptor(self.call(Call::Open(thread, false))?);
+        let unlinked = self.unlink(handle);
+        self.kernel.close(handle);
+        unlinked
+    }
+
     fn start(&self, handle: Descriptor, control: &Control) -> Result<(), Errno> {
         let addresses = [MMCR0, MMCR1, MMCRA].map(|register| u64::from(register.address().0));
         let restarts = control
@@ -177,6 +185,13 @@ impl Driver for Version27 {
         let mut sums = Sums { ticks, ..Sums::default() };
         sums.slots[..MOST_COUNTERS].copy_from_slice(&slots);
         Ok(sums)
+    }
+
+    /// Asked for running counters, the driver would first add in those of the reader's own CPU.
+    fn read_other(&self, handle: Descriptor) -> Result<Sums, Errno> {
+        self.stop(handle)?;
+        let sums = self.read(handle);
+        self.resume(handle).and(sums)
     }
 
     fn read_page(&self, page: &dyn Page, control: &Control) -> Snapshot {

@@ -69,7 +69,11 @@ impl Rules {
             (11 | 12 | 16, Family::NetBurst) => {
                 (Kind::P4 { hyper_threads: driver.has_hyper_threads }, first(18, 0))
             }
-            (18 | 20, Family::Intel { .. }) => (Kind::Core2 { offcore: 0 }, first(2, 3)),
+            (18, Family::Intel { .. }) => (Kind::Core2 { offcore: 0 }, first(2, 3)),
+            (20, Family::Intel { .. }) => {
+                let fixed = if driver.fixed_counters > 3 { 0 } else { driver.fixed_counters };
+                (Kind::Core2 { offcore: 0 }, first(2, fixed))
+            }
             (21, Family::Intel { .. }) => (Kind::Core2 { offcore: 1 }, first(4, 3)),
             (22, Family::Intel { .. }) => (Kind::Core2 { offcore: 2 }, first(4, 3)),
             (cpu_type @ (9 | 13 | 15 | 19), Family::Amd) => {

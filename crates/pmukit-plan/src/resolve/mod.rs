@@ -133,6 +133,9 @@ impl Target {
             return Ok(cores::libpmc(self, spec, class, &inner));
         }
         match self.find_named(spec, CoreSet::for_prefix(self, spec)?) {
+            Err(error) if cores::is_absence(&error) && self.leaves_to_libpmc(spec) => {
+                Ok(cores::libpmc(self, spec, "", spec))
+            }
             Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
                 let in_file = self.file.as_ref().and_then(|file| file.why_unknown(spec.name()));
                 kernel::tracepoint(self, spec)
@@ -141,6 +144,11 @@ impl Target {
             }
             found => found,
         }
+    }
+
+    fn leaves_to_libpmc(&self, spec: &Spec<'_>) -> bool {
+        let kernel = self.kernel.as_ref().filter(|_| spec.syntax() == Syntax::Pmcstat);
+        kernel.is_some_and(|kernel| kernel.has_libpmc_name(spec.name().as_str()))
     }
 
     /// An event by its name, as opposed to its PMU's terms.

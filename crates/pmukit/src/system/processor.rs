@@ -37,7 +37,22 @@ impl Processor {
     /// Asks the kernel and, on x86, CPUID. On Linux that reads several files for each CPU.
     pub fn detect() -> Self {
         let from_cpuid = pmukit_x86::cpuid::native().map(cpuid::describe).unwrap_or_default();
+        #[cfg(target_os = "freebsd")]
+        let from_cpuid = from_cpuid.or(Self::from_sysctl());
         linux::describe(Path::new("/")).or(from_cpuid)
+    }
+
+    #[cfg(target_os = "freebsd")]
+    fn from_sysctl() -> Self {
+        use pmukit_hwpmc::process::setting;
+        let hertz = |name| setting(name).map(|megahertz| u64::from(megahertz) * 1_000_000);
+        Self {
+            cpus: setting(c"hw.ncpu"),
+            cores: setting(c"kern.smp.cores"),
+            base_hz: hertz(c"hw.clockrate"),
+            current_hz: hertz(c"dev.cpu.0.freq"),
+            ..Self::default()
+        }
     }
 
     fn or(self, other: Self) -> Self {

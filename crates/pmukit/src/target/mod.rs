@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use pmukit_core::kernel::Kernel;
 use pmukit_perf::Sysfs;
 use pmukit_plan::{Core, UnknownCpu, detect};
 use pmukit_tables::Cpu;
@@ -33,7 +34,11 @@ impl Target {
     }
 
     fn detect(sysfs: Sysfs, assumed: Option<Cpu>) -> Self {
-        let pure = detect::target(probe::probes(&sysfs), Arc::new(sysfs.clone()), assumed);
+        let kernel: Arc<dyn Kernel> = match cfg!(target_os = "freebsd") {
+            true => Arc::new(pmukit_hwpmc::Hwpmc::new([])),
+            false => Arc::new(sysfs.clone()),
+        };
+        let pure = detect::target(probe::probes(&sysfs), kernel, assumed);
         Self { sysfs: Some(sysfs), ..pure.into() }
     }
 
