@@ -13,6 +13,11 @@ const FIXTURES: &[(&str, &[&str])] = &[
     ("split-fixed", &["-g", "-gz", "-fno-PIE", "-no-pie", "fixtures/split.c", "-pthread", "-ldl"]),
 ];
 
+const X86_64_FIXTURES: &[(&str, &[&str])] = &[
+    ("loop", &["-nostdlib", "-static", "-DINSTRUCTIONS=2000000", "fixtures/loop.S"]),
+    ("long-loop", &["-nostdlib", "-static", "-DINSTRUCTIONS=100000000", "fixtures/loop.S"]),
+];
+
 fn main() {
     println!("cargo::rerun-if-changed=fixtures");
     let variable = |name| env::var(name).unwrap_or_default();
@@ -25,7 +30,8 @@ fn main() {
         return;
     }
     let compiler = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-    for (product, arguments) in FIXTURES {
+    let particular = if architecture == "x86_64" { X86_64_FIXTURES } else { &[] };
+    for (product, arguments) in FIXTURES.iter().chain(particular) {
         let output = format!("{}/{product}", variable("OUT_DIR"));
         let status =
             Command::new(&compiler).args(*arguments).args(["-Wall", "-o", &output]).status();

@@ -51,11 +51,22 @@ fn has_the_expected_pmu_or_driver() {
             assert!(Path::new("/dev/cpu/1/msr").exists());
         }
         "bochs" => {
-            let (field, selector) =
-                if cpu.starts_with("p4") { ("escr", 0x3a0) } else { ("umask", 0x186) };
-            assert!(Path::new(&format!("{PMUS}/cpu/format/{field}")).exists());
-            assert_eq!(stored(selector, 0x4f2e).unwrap(), 0x4f2e);
-            assert_eq!(stored(0x186, 1 << 21).unwrap_err().raw_os_error(), Some(libc::EIO));
+            // Linux took the machine for what it is meant to be, and met no register that it lacks.
+            let log = String::from_utf8(Command::new("dmesg").output().unwrap().stdout).unwrap();
+            let driver = match cpu.as_str() {
+                "pentium4" => "Netburst events",
+                "core2" => "Core2 events",
+                "skylake" => "Skylake events",
+                "icelake" => "Icelake events",
+                "sapphirerapids" | "sapphirerapids-guest" => "Sapphire Rapids events",
+                "alderlake" | "alderlake-without-e-cores" => "Alderlake Hybrid events",
+                "pantherlake" => "generic architected perfmon",
+                "zen2" | "zen4" => "Fam17h+ core perfctr",
+                "zen2-guest" => "Performance Events: AMD PMU driver",
+                other => panic!("unknown machine {other}"),
+            };
+            assert!(log.contains(driver) && !log.contains("unchecked MSR access"), "{log}");
+            assert_eq!(stored(0x777, 0).unwrap_err().raw_os_error(), Some(libc::EIO));
         }
         other => panic!("unknown guest {other}"),
     }
@@ -77,7 +88,13 @@ fn its_processor_is_described() {
         "x86" => ("GenuineIntel", 2, present(Some("QEMU"))),
         _ => {
             assert!(!found.tlbs.is_empty(), "{found:?}");
-            ("GenuineIntel", 1, Some(Hypervisor::Absent))
+            let cpu = env::var("PMUKIT_GUEST_CPU").unwrap();
+            let is_guest = cpu.ends_with("-guest");
+            (
+                if cpu.starts_with("zen") { "AuthenticAMD" } else { "GenuineIntel" },
+                if ["alderlake", "pantherlake"].contains(&&*cpu) { 2 } else { 1 },
+                if is_guest { present(Some("KVM")) } else { Some(Hypervisor::Absent) },
+            )
         }
     };
     assert_eq!(found.vendor.as_deref(), Some(vendor));

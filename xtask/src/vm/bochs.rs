@@ -1,92 +1,148 @@
-//! Boots a guest in Bochs, which stores the model-specific registers that we declare to it.
+//! Builds Bochs around the PMU model in `xtask/bochs`, and boots a guest in it.
 
-use anyhow::Result;
-use xshell::Shell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 
-use super::debian::Tools;
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use super::debian::{self, Tools};
 use super::image::{Boot, KERNEL_ARGUMENTS};
 use super::verdict::EXIT_MARK;
+use super::x86_machines::{self, X86Machine};
+use crate::cache;
 
-/// Boots the current folder's `initrd` from a CD image. Shows the console afterwards, and returns it.
-pub(super) fn boot(sh: &Shell, tools: &Tools, boot: &Boot) -> Result<String> {
-    write_cd(sh, tools, boot)?;
-    sh.write_file("msrs.def", register_definitions())?;
-    sh.write_file("bochsrc", configuration(tools, boot.cpu))?;
-    // Debian's build starts in its debugger.
-    sh.write_file("debugger", "continue\n")?;
-    sh.write_file("console", "")?;
-    let output = tools
-        .command(sh, "bochs-bin", boot.timeout)
-        .args(["-q", "-f", "bochsrc", "-rc", "debugger"])
-        .env("LTDL_LIBRARY_PATH", tools.path("lib/x86_64-linux-gnu/bochs/plugins"))
-        .env("TERM", "vt100")
-        // It exits with 1 even after a clean power-off.
-        .ignore_status()
-        .output()?;
+/// The first Debian with Bochs 3.0.
+const SUITE: &str = "trixie";
 
-    let console = String::from_utf8_lossy(&sh.read_binary_file("console")?).replace('\r', "");
-    print!("{console}");
-    if !console.contains(EXIT_MARK) {
-        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+const CONFIGURE: &str = "--with-nogui --enable-x86-64 --enable-smp --enable-avx --enable-evex \
+    --enable-cpu-level=6 --enable-pci --enable-cdrom --enable-long-phy-address --disable-docbook \
+    --disable-readline --enable-repeat-speedups=no --enable-instrumentation=instrument/pmu";
+
+pub(super) struct Bochs {
+    program: PathBuf,
+    firmware: PathBuf,
+    cd_tools: Tools,
+}
+
+impl Bochs {
+    pub(super) fn get(sh: &Shell) -> Result<Self> {
+        let model = crate::workspace_root().join("xtask/bochs");
+        let files = sh.read_dir(&model)?;
+        let tree = built_tree(sh, &model.join("instrument.h"), &files)?;
+        let built = cache::entry(sh, &format!("bochs-pmu-{}", digest(sh, &files)?), |folder| {
+            let copy = folder.join("source");
+            cmd!(sh, "cp --archive {tree}/source {copy}").quiet().run()?;
+            make(sh, &copy, &files)?;
+            cmd!(sh, "strip -o {folder}/bochs {copy}/bochs").quiet().run()?;
+            Ok(sh.remove_path(copy)?)
+        })?;
+        let cd_tools = debian::host_tools(sh, &["xorriso", "isolinux", "syslinux-common"])?;
+        Ok(Self { program: built.join("bochs"), firmware: tree.join("usr/share"), cd_tools })
     }
-    Ok(console)
-}
 
-fn write_cd(sh: &Shell, tools: &Tools, boot: &Boot) -> Result<()> {
-    sh.create_dir("cd")?;
-    sh.hard_link("initrd", "cd/initrd")?;
-    sh.copy_file(boot.system.join("kernel"), "cd")?;
-    sh.copy_file(tools.path("lib/ISOLINUX/isolinux.bin"), "cd")?;
-    sh.copy_file(tools.path("lib/syslinux/modules/bios/ldlinux.c32"), "cd")?;
-    // The kernel panics without mce=off, and its watchdog would take a counter.
-    let menu = format!(
-        "default linux\nlabel linux\n kernel kernel\n append initrd=initrd console=ttyS0,115200 \
-         {KERNEL_ARGUMENTS} mitigations=off cryptomgr.notests nmi_watchdog=0 mce=off oops=panic \
-         reboot=t\n"
-    );
-    sh.write_file("cd/isolinux.cfg", menu)?;
-    tools
-        .command(sh, "xorriso", boot.timeout)
-        .args(["-report_about", "SORRY", "-as", "mkisofs", "-quiet", "-o", "cd.iso"])
-        .args(["-b", "isolinux.bin", "-c", "boot.cat", "-no-emul-boot", "-boot-load-size", "4"])
-        .args(["-boot-info-table", "cd"])
-        .run()?;
-    Ok(())
-}
+    /// Boots the current folder's `initrd`. Shows the console afterwards, and returns it.
+    pub(super) fn boot(&self, sh: &Shell, boot: &Boot) -> Result<String> {
+        let machine = x86_machines::named(boot.cpu)?;
+        self.write_cd(sh, boot)?;
+        sh.write_file("bochsrc", self.configuration(machine))?;
+        sh.write_file("console", "")?;
+        let (program, seconds) = (&self.program, boot.timeout.to_string());
+        let cpus = machine.cpus.iter().enumerate();
+        let output =
+            cmd!(sh, "timeout --foreground --signal=KILL {seconds} {program} -q -f bochsrc")
+                .envs(cpus.map(|(index, words)| (format!("PMU_CPU_{index}"), words.join(" "))))
+                .quiet()
+                // It exits with 1 even after a clean power-off.
+                .ignore_status()
+                .output()?;
 
-/// The counter registers of the Pentium 4 and the Core 2. Any other faults, as does a reserved bit.
-fn register_definitions() -> String {
-    let plain = [0xc1..=0xc2, 0x300..=0x311, 0x360..=0x371, 0x38d..=0x390, 0x3a0..=0x3f2];
-    let event_selects = [0x186, 0x187].map(|address| (address, 0, 0xffff_ffff_0020_0000));
-    // IA32_MISC_ENABLE says that performance monitoring is available.
-    let misc_enable = (0x1a0, 1 << 7, 0);
-    let halves = |value: u64| format!("{:08x} {:08x}", value >> 32, value as u32);
-    (plain.into_iter().flatten().map(|address| (address, 0, 0)))
-        .chain(event_selects)
-        .chain([misc_enable])
-        .map(|(address, reset, reserved)| {
-            format!("{address:#05x} 0 {} {} {}\n", halves(reset), halves(reserved), halves(0))
-        })
-        .collect()
-}
+        let console = String::from_utf8_lossy(&sh.read_binary_file("console")?).replace('\r', "");
+        print!("{console}");
+        if !console.contains(EXIT_MARK) {
+            eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        }
+        Ok(console)
+    }
 
-fn configuration(tools: &Tools, cpu: &str) -> String {
-    let bios = tools.path("share/bochs/BIOS-bochs-latest");
-    let vga_bios = tools.path("share/vgabios/vgabios.bin");
-    format!(
-        r#"megs: 256
-cpu: model={cpu}, ips=50000000, ignore_bad_msrs=0, reset_on_triple_fault=0, msrs="msrs.def"
+    fn write_cd(&self, sh: &Shell, boot: &Boot) -> Result<()> {
+        let tools = &self.cd_tools;
+        sh.create_dir("cd")?;
+        sh.hard_link("initrd", "cd/initrd")?;
+        sh.copy_file(boot.system.join("kernel"), "cd")?;
+        sh.copy_file(tools.path("lib/ISOLINUX/isolinux.bin"), "cd")?;
+        sh.copy_file(tools.path("lib/syslinux/modules/bios/ldlinux.c32"), "cd")?;
+        // The kernel panics without mce=off. Its NMI watchdog stays on, as users have it.
+        // What is blacklisted takes a third of the boot, or complains.
+        let menu = format!(
+            "default linux\nlabel linux\n kernel kernel\n append console=ttyS0,115200 \
+             initrd=initrd {KERNEL_ARGUMENTS} nokaslr idle=halt \
+             mitigations=off cryptomgr.notests mce=off oops=panic reboot=t tsc=reliable \
+             initcall_blacklist=jent_mod_init,mcheck_init_device\n"
+        );
+        sh.write_file("cd/isolinux.cfg", menu)?;
+        tools
+            .command(sh, "xorriso", boot.timeout)
+            .args(["-as", "mkisofs", "-quiet", "-o", "cd.iso"])
+            .args(["-b", "isolinux.bin", "-c", "boot.cat", "-no-emul-boot", "-boot-load-size", "4"])
+            .args(["-boot-info-table", "cd"])
+            .ignore_stderr()
+            .run()?;
+        Ok(())
+    }
+
+    fn configuration(&self, machine: &X86Machine) -> String {
+        let (base, count) = (machine.base, machine.cpus.len());
+        let bios = self.firmware.join("bochs/BIOS-bochs-latest");
+        let vga_bios = self.firmware.join("vgabios/vgabios.bin");
+        format!(
+            r#"megs: 512
+cpu: model={base}, count=1:{count}:1, ips=100000000, ignore_bad_msrs=0, reset_on_triple_fault=0
 romimage: file={bios:?}, options=fastboot
 vgaromimage: file={vga_bios:?}
 ata0-master: type=cdrom, path=cd.iso, status=inserted
 boot: cdrom
-display_library: term
+display_library: nogui
 com1: enabled=1, mode=file, dev=console
 clock: sync=none
 speaker: enabled=0
-sound: driver=dummy
-log: bochs.log
+log: /dev/null
 panic: action=fatal
 "#
-    )
+        )
+    }
+}
+
+/// The firmware and the compiled source, which is good for any model with the same `hooks`.
+fn built_tree(sh: &Shell, hooks: &Path, model: &[PathBuf]) -> Result<PathBuf> {
+    cache::entry(sh, &format!("bochs-{}", digest(sh, &[hooks.to_owned()])?), |folder| {
+        let apt = debian::Apt::of_suite(sh, SUITE)?;
+        apt.unpack(&["bochsbios", "vgabios"], folder)?;
+        let source = sh.create_dir(folder.join("source"))?;
+        apt.unpack_source("bochs", &source)?;
+        let _inside = sh.push_dir(&source);
+        sh.copy_file("instrument/stubs/Makefile.in", sh.create_dir("instrument/pmu")?)?;
+        let configure = cmd!(sh, "./configure --quiet").args(CONFIGURE.split(' '));
+        configure.env("CXXFLAGS", "-O2").quiet().output()?;
+        make(sh, &source, model)
+    })
+}
+
+fn make(sh: &Shell, source: &Path, model: &[PathBuf]) -> Result<()> {
+    cmd!(sh, "cp {model...} {source}/instrument/pmu").quiet().run()?;
+    let jobs = std::thread::available_parallelism()?.to_string();
+    let make = cmd!(sh, "make --silent --jobs {jobs} --directory {source} bochs");
+    let output = make.ignore_status().quiet().output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+/// Names a cache entry after the files that it is built from.
+fn digest(sh: &Shell, files: &[PathBuf]) -> Result<String> {
+    let mut hasher = DefaultHasher::new();
+    CONFIGURE.hash(&mut hasher);
+    for file in files {
+        sh.read_binary_file(file)?.hash(&mut hasher);
+    }
+    Ok(format!("{:016x}", hasher.finish()))
 }

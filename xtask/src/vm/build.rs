@@ -26,7 +26,7 @@ pub(super) fn programs(
     tests: &[&str],
     folder: &Path,
 ) -> Result<Programs> {
-    let architecture = machine.architecture;
+    let architecture = machine.system.architecture;
     let compiler = debian::compiler(sh, architecture)?;
     let cargo = match architecture.rust_target {
         Some(target) => toolchain::cargo(sh, "build", target, Library::Std)?

@@ -1,6 +1,7 @@
 //! The emulated machines, and which tests each one runs.
 
 use super::qemu::Qemu;
+use super::x86_machines;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Guest {
@@ -10,17 +11,25 @@ pub(super) enum Guest {
     Ppc64,
     /// The msr driver's files and errors
     X86,
-    /// Pentium 4 and Core 2 counter registers that keep what is written
+    /// Intel's and AMD's PMUs, with exact counts, beside Linux's perf
     Bochs,
 }
 
 pub(super) struct Machine {
     pub(super) name: &'static str,
-    pub(super) architecture: &'static Architecture,
+    pub(super) system: System,
     pub(super) emulator: Emulator,
-    pub(super) cpus: &'static [&'static str],
     pub(super) tests: &'static [&'static str],
     pub(super) has_command_line: bool,
+}
+
+/// What a guest takes from Debian.
+pub(super) struct System {
+    pub(super) architecture: &'static Architecture,
+    /// They are put in the guest's `/`, for tests to load.
+    pub(super) modules: &'static [&'static str],
+    /// Linux's perf, and with it a newer kernel, both from the backports.
+    pub(super) has_perf: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -69,49 +78,52 @@ impl Guest {
         match self {
             Self::Arm64 => &Machine {
                 name: "arm64",
-                architecture: &ARM64,
+                system: System { architecture: &ARM64, modules: &[], has_perf: false },
                 // Counts are exact only with -icount and a single CPU.
                 emulator: Emulator::Qemu(Qemu {
                     program: "qemu-system-aarch64",
                     options: &["-M", "virt", "-icount", "shift=0"],
                     console: "ttyAMA0",
+                    cpus: &["neoverse-n1"],
                 }),
-                cpus: &["neoverse-n1"],
                 tests: &["guest", "counting", "contract", "sampling", "gate", "limits"],
                 has_command_line: true,
             },
             Self::Ppc64 => &Machine {
                 name: "ppc64",
-                architecture: &PPC64,
+                system: System { architecture: &PPC64, modules: &[], has_perf: false },
                 // x-vof skips the slow SLOF firmware.
                 emulator: Emulator::Qemu(Qemu {
                     program: "qemu-system-ppc64",
                     options: &["-M", "pseries,x-vof=on", "-icount", "shift=0"],
                     console: "hvc0",
+                    cpus: &["power8", "power9", "power10"],
                 }),
-                cpus: &["power8", "power9", "power10"],
                 tests: &["guest", "power_kernel"],
                 has_command_line: false,
             },
             Self::X86 => &Machine {
                 name: "x86",
-                architecture: &AMD64,
+                system: System { architecture: &AMD64, modules: &["msr"], has_perf: false },
                 emulator: Emulator::Qemu(Qemu {
                     program: "qemu-system-x86_64",
                     options: &["-M", "pc", "-smp", "2"],
                     console: "ttyS0",
+                    // The Opteron claims counters, and QEMU swallows what is written to them.
+                    cpus: &["Skylake-Server", "Opteron_G1"],
                 }),
-                // The Opteron claims counters, and QEMU swallows what is written to them.
-                cpus: &["Skylake-Server", "Opteron_G1"],
                 tests: &["guest", "msr_driver", "settings"],
                 has_command_line: true,
             },
             Self::Bochs => &Machine {
                 name: "bochs",
-                architecture: &AMD64,
+                system: System {
+                    architecture: &AMD64,
+                    modules: &["msr", "rapl", "intel-uncore"],
+                    has_perf: true,
+                },
                 emulator: Emulator::Bochs,
-                cpus: &["p4_prescott_celeron_336", "core2_penryn_t9600"],
-                tests: &["guest", "msr_bochs"],
+                tests: &["guest", "x86_pmu"],
                 has_command_line: true,
             },
         }
@@ -119,19 +131,10 @@ impl Guest {
 }
 
 impl Emulator {
-    /// The Debian packages that hold it, the chief one first.
-    pub(super) fn packages(self) -> &'static [&'static str] {
+    pub(super) fn cpus(self) -> Vec<&'static str> {
         match self {
-            Self::Qemu(_) => &["qemu-system-x86", "qemu-system-arm", "qemu-system-ppc", "seabios"],
-            Self::Bochs => &[
-                "bochs",
-                "bochs-term",
-                "bochsbios",
-                "vgabios",
-                "xorriso",
-                "isolinux",
-                "syslinux-common",
-            ],
+            Self::Qemu(qemu) => qemu.cpus.to_vec(),
+            Self::Bochs => x86_machines::names(),
         }
     }
 }

@@ -16,46 +16,46 @@ pub(super) const KERNEL_ARGUMENTS: &str = "quiet panic=-1 pmu_rig=1";
 pub(super) struct Boot<'a> {
     pub(super) machine: &'a Machine,
     pub(super) cpu: &'a str,
-    /// The folder with the kernel, busybox and modules.
+    /// The folder with the `kernel`, and with busybox and the modules in `root`.
     pub(super) system: &'a Path,
     pub(super) timeout: u32,
 }
 
 /// What a guest does between boot and power-off.
 pub(super) enum Job<'a> {
-    Test { name: &'a str, args: &'a [String] },
+    Tests { files: &'a [&'a str], args: &'a [String] },
     Shell(&'a str),
 }
 
 impl Job<'_> {
-    pub(super) fn name(&self) -> &str {
+    pub(super) fn name(&self) -> String {
         match self {
-            Self::Test { name, .. } => name,
-            Self::Shell(_) => "shell",
+            Self::Tests { files, .. } => files.join(", "),
+            Self::Shell(_) => "shell".into(),
         }
     }
 }
 
 /// Writes `initrd` in the current folder.
 pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> Result<()> {
-    let (shared, busybox) = (&programs.root, boot.system.join("busybox"));
-    cmd!(sh, "cp -r {shared} root").quiet().run()?;
+    let (system, programs_root) = (boot.system, &programs.root);
+    cmd!(sh, "cp -r {system}/root {programs_root} .").quiet().run()?;
     let initrd = sh.current_dir().join("initrd");
     let _inside = sh.push_dir("root");
-    for folder in ["bin", "dev", "opt/deps", "proc", "run", "sys", "tmp"] {
+    for folder in ["dev", "opt/deps", "proc", "run", "sys", "tmp"] {
         sh.create_dir(folder)?;
-    }
-    sh.copy_file(busybox, "bin")?;
-    if boot.system.join("msr.ko").exists() {
-        sh.copy_file(boot.system.join("msr.ko"), "msr.ko")?;
     }
     let command = match job {
         Job::Shell(command) => format!("sh -c {}", quoted(command)),
-        Job::Test { name, args } => {
-            sh.copy_file(programs.tests.join(name), "opt/deps")?;
+        Job::Tests { files, args } => {
+            for name in *files {
+                sh.copy_file(programs.tests.join(name), "opt/deps")?;
+            }
             let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
             format!(
-                "/opt/deps/{name} --test-threads=1 --nocapture --color=never --skip=_host_only {}",
+                "(for file in {}; do /opt/deps/$file --test-threads=1 --nocapture --color=never \
+                 --skip=_host_only {} || status=$?; done; exit ${{status:-0}})",
+                files.join(" "),
                 args.join(" ")
             )
         }

@@ -10,12 +10,14 @@ mod guest;
 mod image;
 mod qemu;
 mod verdict;
+mod x86_machines;
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
+use self::bochs::Bochs;
 use self::guest::{Emulator, Guest};
 use self::image::{Boot, Job};
 
@@ -26,14 +28,14 @@ pub(crate) struct Args {
     /// A file of system-tests/tests to run, in place of the guest's own
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
-    /// A CPU model of the emulator, in place of the guest's own
+    /// A CPU model, in place of all of the guest's own
     #[arg(long = "cpu", value_name = "MODEL")]
     cpus: Vec<String>,
     /// Run a shell command in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["tests", "test_args"])]
     shell: Option<String>,
     /// How long one boot may last
-    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 1200)]
     timeout: u32,
     /// Arguments for the test harness
     #[arg(last = true)]
@@ -44,19 +46,35 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(crate::workspace_root());
     let machine = args.guest.machine();
-    let cpus = chosen(&args.cpus, machine.cpus);
+    let cpus = chosen(&args.cpus, &machine.emulator.cpus());
     let tests = chosen(&args.tests, if args.shell.is_some() { &[] } else { machine.tests });
 
-    let system = debian::guest_system(&sh, machine.architecture)?;
-    let emulator = debian::host_tools(&sh, machine.emulator.packages())?;
+    let system = debian::guest_system(&sh, &machine.system)?;
+    let start: Box<dyn Fn(&Boot) -> Result<String>> = match machine.emulator {
+        Emulator::Qemu(qemu) => {
+            let (sh, tools) = (&sh, debian::host_tools(&sh, qemu::PACKAGES)?);
+            Box::new(move |boot| qemu.boot(sh, &tools, boot))
+        }
+        Emulator::Bochs => {
+            let (sh, bochs) = (&sh, Bochs::get(&sh)?);
+            Box::new(move |boot| bochs.boot(sh, boot))
+        }
+    };
     let scratch = sh.create_temp_dir()?;
     let programs = build::programs(&sh, machine, &tests, &scratch.path().join("programs"))?;
+    // A file has a boot of its own, since tests change the guest for good (lockdown, for one). Those
+    // for Bochs, which is slow to boot, put back what they change.
+    let files_in_a_boot = match machine.emulator {
+        Emulator::Qemu(_) => 1,
+        Emulator::Bochs => usize::MAX,
+    };
     let jobs = match &args.shell {
         Some(command) => vec![Job::Shell(command)],
-        None => tests.iter().map(|name| Job::Test { name, args: &args.test_args }).collect(),
+        None => (tests.chunks(files_in_a_boot))
+            .map(|files| Job::Tests { files, args: &args.test_args })
+            .collect(),
     };
 
-    // Every job has a boot of its own, since tests change the guest for good (lockdown, for one).
     let mut failures = Vec::new();
     for job in &jobs {
         for cpu in &cpus {
@@ -67,11 +85,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             let _inside = sh.push_dir(folder.path());
             let boot = Boot { machine, cpu, system: &system, timeout: args.timeout };
             image::write(&sh, &boot, &programs, job)?;
-            let console = match machine.emulator {
-                Emulator::Qemu(qemu) => qemu.boot(&sh, &emulator, &boot)?,
-                Emulator::Bochs => bochs::boot(&sh, &emulator, &boot)?,
-            };
-            match verdict::judge(&console, job) {
+            match verdict::judge(&start(&boot)?, job) {
                 Ok(()) => println!("== passed in {:.0?}", started.elapsed()),
                 Err(cause) => failures.push(format!("{title}: {cause}")),
             }

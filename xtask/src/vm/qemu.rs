@@ -9,11 +9,16 @@ use xshell::Shell;
 use super::debian::Tools;
 use super::image::{Boot, KERNEL_ARGUMENTS};
 
+/// The Debian packages that hold it, the chief one first.
+pub(super) const PACKAGES: &[&str] =
+    &["qemu-system-x86", "qemu-system-arm", "qemu-system-ppc", "seabios"];
+
 #[derive(Clone, Copy)]
 pub(super) struct Qemu {
     pub(super) program: &'static str,
     pub(super) options: &'static [&'static str],
     pub(super) console: &'static str,
+    pub(super) cpus: &'static [&'static str],
 }
 
 impl Qemu {

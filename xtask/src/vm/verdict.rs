@@ -11,17 +11,16 @@ pub(super) fn judge(console: &str, job: &Job) -> Result<(), String> {
         Some("0") => {}
         Some(status) => return Err(format!("exit status {status}")),
     }
-    if let Job::Shell(_) = job {
-        return Ok(());
-    }
+    let Job::Tests { files, args } = job else { return Ok(()) };
     // A guest exists to have what its tests need, so a test that finds it missing proves nothing.
     if let Some(line) = console.lines().find(|line| line.contains("skipped:")) {
         return Err(format!("no test may be skipped here: {line}"));
     }
-    match console.lines().rev().find_map(|line| line.strip_prefix("test result: ok. ")) {
-        Some(summary) if !summary.starts_with("0 passed") => Ok(()),
-        _ => Err("no test ran".into()),
-    }
+    let summaries = console.lines().filter_map(|line| line.strip_prefix("test result: ok. "));
+    let files_that_ran = summaries.filter(|summary| !summary.starts_with("0 passed")).count();
+    // A filter may leave some of the files with nothing to run.
+    let expected = if args.is_empty() { files.len() } else { 1 };
+    if files_that_ran < expected { Err("no test ran".into()) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -32,7 +31,7 @@ mod tests {
     fn check(output: &str, status: Option<u8>, expected: Result<(), &str>) {
         let exit = status.map(|status| format!("{EXIT_MARK}{status}")).unwrap_or_default();
         let console = format!("{output}\n{exit}\nreboot: Power down\n");
-        let verdict = judge(&console, &Job::Test { name: "counting", args: &[] });
+        let verdict = judge(&console, &Job::Tests { files: &["counting"], args: &[] });
         assert_eq!(verdict, expected.map_err(String::from));
     }
 
