@@ -26,12 +26,12 @@ const LENGTH: u64 = 2_000_000;
 const LONG_LOOP: &str = concat!(env!("OUT_DIR"), "/long-loop");
 const LONG: u64 = 50 * LENGTH;
 
-/// Leaves the test unless this is one of the machines, or else in any other guest of Bochs passes.
+/// Leaves the test, and says so, unless this is one of the machines.
 macro_rules! only_on {
     ($machines:pat) => {
         $crate::msr_guest::require_guest!("bochs");
         if !matches!($crate::msr_guest::model().as_str(), $machines) {
-            return;
+            return print!("(for other machines) ");
         }
     };
 }
@@ -43,7 +43,7 @@ macro_rules! require_perf_event {
     () => {
         $crate::msr_guest::require_guest!("bochs");
         if $crate::is_pentium_4() {
-            return;
+            return print!("(for other machines) ");
         }
     };
 }

@@ -86,7 +86,7 @@ impl Guest {
                     console: "ttyAMA0",
                     cpus: &["neoverse-n1"],
                 }),
-                tests: &["guest", "counting", "contract", "sampling", "gate", "limits"],
+                tests: &["guest", "counting", "contract", "sampling", "gate", "limits", "manual"],
                 has_command_line: true,
             },
             Self::Ppc64 => &Machine {
