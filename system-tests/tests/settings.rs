@@ -57,7 +57,7 @@ fn a_cpu_that_went_offline_meanwhile_has_no_number() {
         skip!("only a guest's CPUs may be taken offline");
     }
     for (events, count) in [("cpu-clock", 1), ("cpu-clock,page-faults", 2)] {
-        let output = stat(&format!("-a -A -e {events}"), &format!("{OFFLINE}; {ONLINE}; sleep 1"));
+        let output = stat(&format!("-a -A -e {events}"), &format!("{OFFLINE}; {ONLINE}"));
         assert_eq!(by_cpu(&output, "status"), json!(vec![["measured", "disturbed"]; count]));
         assert!(String::from_utf8_lossy(&output.stderr).contains("CPU 1 went offline"));
     }

@@ -78,12 +78,16 @@ pub(crate) fn is_clock(attributes: &Attributes) -> bool {
 
 /// Whether the event happens only in the kernel, so that counting the user's side gives 0.
 pub(crate) fn needs_kernel(attributes: &Attributes) -> bool {
+    attributes.type_ == PerfType::TRACEPOINT.0 || is_schedulers(attributes)
+}
+
+pub(crate) fn is_schedulers(attributes: &Attributes) -> bool {
     let scheduler = [
         abi::PERF_COUNT_SW_CONTEXT_SWITCHES,
         abi::PERF_COUNT_SW_CPU_MIGRATIONS,
         abi::PERF_COUNT_SW_CGROUP_SWITCHES,
     ];
-    attributes.type_ == PerfType::TRACEPOINT.0 || is_software(attributes, &scheduler)
+    is_software(attributes, &scheduler)
 }
 
 /// Linux takes `exclude_idle` for most events, but acts on it only when it samples on the timer.

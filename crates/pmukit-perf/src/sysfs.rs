@@ -63,6 +63,12 @@ impl Sysfs {
         pmus
     }
 
+    #[cfg(perf_event)]
+    pub(crate) fn has_offline_cpus(&self) -> bool {
+        read_line(&self.root.join("devices/system/cpu/offline"))
+            .is_some_and(|cpus| !cpus.is_empty())
+    }
+
     /// The CPUs that are online.
     pub fn online_cpus(&self) -> Option<CpuSet> {
         read_line(&self.root.join("devices/system/cpu/online"))?.parse().ok()

@@ -41,7 +41,9 @@ pub(crate) struct Label {
     /// For each of its parts, the term that it belongs to and its position among the tallies.
     parts: Vec<(Site, usize, usize)>,
     /// Why it has no value, once the back end has been asked.
-    pub(crate) explanation: OnceLock<Option<Failure>>,
+    pub(crate) why_not_counted: OnceLock<Option<Failure>>,
+    /// Likewise. An event that took turns can be disturbed later, for another reason.
+    pub(crate) why_disturbed: OnceLock<Option<Failure>>,
 }
 
 /// Where a share of a count was made.
@@ -71,7 +73,8 @@ impl Label {
                 unit: terms[0].unit.clone(),
                 admission: admission.clone(),
                 parts: Vec::new(),
-                explanation: OnceLock::new(),
+                why_not_counted: OnceLock::new(),
+                why_disturbed: OnceLock::new(),
             });
         }
         for (position, part) in session.parts().iter().enumerate() {
@@ -254,7 +257,7 @@ impl<'a> EventReading<'a> {
                 Some(&IDLE)
             }
             _ if !label.weights.is_empty() && is_negative() => Some(&NEGATIVE),
-            _ => label.explanation.get()?.as_ref(),
+            _ => label.why_disturbed.get().or(label.why_not_counted.get())?.as_ref(),
         }
     }
 

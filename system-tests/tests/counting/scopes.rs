@@ -137,13 +137,19 @@ fn cpus_are_counted_apart_and_an_offline_one_is_an_error() {
 }
 
 #[test]
-fn idle_time_that_the_kernel_will_not_leave_out_is_noted() {
-    let notes = |events| Counters::cpus(pmukit::online_cpus()?, events).map(|it| it.notes());
-    match notes("cpu-clock:I") {
-        Ok(notes) => assert!(notes[0].starts_with("cpu-clock:I includes idle time"), "{notes:?}"),
-        Err(error) => skip!("{error}"),
-    }
-    assert!(notes("cpu-clock").unwrap().is_empty());
+fn a_process_that_keeps_starting_threads_is_attached_to_host_only() {
+    need!("page-faults");
+    let (stop, stopped) = mpsc::channel::<()>();
+    let churn = thread::spawn(move || {
+        while stopped.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            thread::spawn(|| ()).join().unwrap();
+        }
+    });
+    let opened =
+        Counters::process(ProcessId(std::process::id()), "page-faults").map(|it| it.notes());
+    drop(stop);
+    churn.join().unwrap();
+    assert_eq!(opened.unwrap(), [""; 0]);
 }
 
 #[test]

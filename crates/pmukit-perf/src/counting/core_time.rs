@@ -7,6 +7,7 @@
 //!
 //! A pinned event needs the same on any machine. When it loses its counter both of its times stand
 //! still, and a read shows no trace of that if it happened in a child, or once the thread has gone.
+//! So does the share of a core type that lacks the event, which has no times of its own.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -21,8 +22,8 @@ pub(super) struct CoreTime {
     pub(super) clocks: Vec<Clock>,
     /// For each thread and event, its parts, each with the position of its clock.
     pub(super) shares: BTreeMap<(Place, usize), Vec<(usize, usize)>>,
-    /// The parts of pinned groups, likewise.
-    pub(super) pinned: Vec<(usize, usize)>,
+    /// Likewise, the parts whose own times can stand still while they should be counting.
+    pub(super) stalled: Vec<(usize, usize)>,
 }
 
 /// One thread's time on one core type, or anywhere.
@@ -35,7 +36,7 @@ pub(super) struct Clock {
 impl CoreTime {
     /// Whether some event's parts leave part of its enabled time unexplained.
     pub(super) fn needs_clocks(&self, tallies: &[Tally]) -> bool {
-        !self.pinned.is_empty()
+        !self.stalled.is_empty()
             || self.shares.values().any(|parts| !accounts_for_all_time(parts, tallies))
     }
 
@@ -57,7 +58,7 @@ impl CoreTime {
                 tallies[part].enabled_ns = tallies[part].running_ns.max(on_its_type);
             }
         }
-        for &(part, clock) in &self.pinned {
+        for &(part, clock) in &self.stalled {
             tallies[part].enabled_ns = tallies[part].running_ns.max(self.clocks[clock].nanoseconds);
         }
     }

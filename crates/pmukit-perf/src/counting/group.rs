@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use pmukit_core::Tally;
 
-use super::stopwatch::Stopwatch;
 use crate::OpenCall;
 use crate::attributes::READ_GROUP;
 use crate::member::Member;
@@ -35,8 +34,6 @@ pub(super) struct KernelGroup {
     pub(super) starts_at_exec: bool,
     /// It is never multiplexed: the kernel ends it if it once finds no counter.
     pub(super) pinned: bool,
-    /// For a group that counts a CPU.
-    stopwatch: Option<Stopwatch>,
     pub(super) loss: Option<Loss>,
     reads_since_loss: u32,
     opened: Instant,
@@ -60,7 +57,6 @@ impl KernelGroup {
             place,
             starts_at_exec,
             pinned: false,
-            stopwatch: place.thread.is_none().then(Stopwatch::default),
             loss: None,
             reads_since_loss: 0,
             opened: Instant::now(),
@@ -69,6 +65,10 @@ impl KernelGroup {
 
     pub(super) fn len(&self) -> usize {
         self.files.len()
+    }
+
+    pub(super) fn holds(&self, part: usize) -> bool {
+        self.parts.contains(&Some(part)) || self.twins.iter().any(|&(_, twin)| twin == part)
     }
 
     /// Adds `member`, which keeps whatever it had to give up in order to open.
@@ -106,10 +106,7 @@ impl KernelGroup {
         if on && self.pinned && self.read_words().map(|_| self.loss.is_some())? {
             return Ok(());
         }
-        self.stopwatch.iter_mut().for_each(Stopwatch::stop);
-        self.files.first().map_or(Ok(()), |leader| sys::switch(leader, on))?;
-        self.stopwatch.iter_mut().filter(|_| on).for_each(Stopwatch::start);
-        Ok(())
+        self.files.first().map_or(Ok(()), |leader| sys::switch(leader, on))
     }
 
     /// Whether the target created a child between two members' opens. The kernel refuses to read
@@ -155,7 +152,7 @@ impl KernelGroup {
     /// order, it has no pages, and the kernel has no way to end it.
     pub(super) fn is_plain(&self) -> bool {
         let in_order = self.parts.iter().enumerate().all(|(at, &part)| part == Some(at));
-        in_order && self.pages.is_empty() && !self.pinned && self.stopwatch.is_none()
+        in_order && self.pages.is_empty() && !self.pinned && self.place.thread.is_some()
     }
 
     /// A read of a plain group, which leaves anything unusual to [`KernelGroup::read`].
@@ -197,14 +194,11 @@ impl KernelGroup {
     #[inline(always)]
     fn fetch(&mut self) -> io::Result<Option<Loss>> {
         let (Some(leader), None) = (self.files.first(), self.loss) else { return Ok(self.loss) };
-        let least_enabled_ns = self.stopwatch.as_ref().map_or(0, Stopwatch::least_enabled_ns);
         let length = sys::read(leader, &mut self.words).or_else(|error| self.read_again(error))?;
         Ok(if length == 0 {
             Some(Loss::Evicted)
-        } else if self.words[1] < least_enabled_ns
-            // Taking a CPU offline also breaks up its groups.
-            || length < self.words.len() && self.stopwatch.is_some()
-        {
+        } else if length < self.words.len() && self.place.thread.is_none() {
+            // Taking a CPU offline breaks up its groups.
             Some(Loss::CpuOffline)
         } else {
             None

@@ -1,13 +1,14 @@
 //! Counting: events become batches, batches become the kernel's groups, and those a session.
 
+mod admission;
 mod batch;
 mod core_time;
 mod domains;
 mod escapes;
 mod group;
+mod hotplug;
 mod opening;
 mod session;
-mod stopwatch;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -3,18 +3,19 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io;
+use std::time::{Duration, Instant};
 
 use pmukit_core::{
-    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, PerfType, Privilege,
-    ResolvedEvent, Scope, Source, Virtualization,
+    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, ResolvedEvent, Scope,
 };
 
+use super::admission::{Outcome, admit, levels_counted};
 use super::batch::{self, Batch, Reach};
 use super::core_time::{Clock, CoreTime};
 use super::domains::Domains;
 use super::group::KernelGroup;
 use super::session::PerfSession;
-use super::trial;
+use super::{hotplug, trial};
 use crate::diagnosis::{self, Attempt};
 use crate::host::{Host, watchdog_is_on};
 use crate::member::{Member, Origin};
@@ -23,48 +24,80 @@ use crate::{PerfEvent, Sysfs, attributes};
 
 /// Arm's `config1` bit that asks for user-space reads.
 const ARM_USER_ACCESS: u64 = 1 << 1;
-/// How often to start again for a thread that may be missed, and for a group that cannot be read.
-const RETRIES_FOR_THREADS: u32 = 3;
-const RETRIES_FOR_GROUPS: u32 = 30;
+/// How often to start again for a thread that may be missed, or a group that cannot be read.
+const RETRIES: u32 = 30;
 
 pub(crate) fn open(
     backend: &PerfEvent,
     events: &[ResolvedEvent],
     scope: &Scope,
 ) -> Result<PerfSession, Failure> {
-    let mut batches = batch::batches(events, &backend.sysfs);
-    let mut notes: Vec<_> =
-        events.iter().filter_map(|event| attributes::idle_note(event, scope)).collect();
-    batches =
-        batches.into_iter().flat_map(|batch| confirm(backend, batch, events, &mut notes)).collect();
+    let mut notes = Vec::new();
+    let batches = batch::batches(events, &backend.sysfs).into_iter();
+    let batches: Vec<_> =
+        batches.flat_map(|batch| confirm(backend, batch, events, &mut notes)).collect();
+    let needs_pmu = |batch: &Batch<'_>| batch.members.iter().any(|member| member.hardware);
+    let driver_fault =
+        batches.iter().any(needs_pmu).then(|| trial::driver_fault(backend)).flatten();
 
-    // A thread that is born between listing and opening may or may not have inherited the events,
-    // so the only safe answer is to start again.
     let mut places = place::places(scope, &backend.sysfs)?;
-    for retries in 0..=RETRIES_FOR_GROUPS {
+    for retries in 0..=RETRIES {
+        let out_of_descriptors = || {
+            let each = batches.iter().map(|batch| descriptors(batch, &places, &backend.sysfs));
+            let cpus = places.iter().filter(|place| place.thread.is_none()).count();
+            diagnosis::out_of_descriptors(Some(each.sum::<usize>() + cpus * hotplug::DESCRIPTORS))
+        };
         let mut opening = Opening::new(backend, events, scope, notes.clone());
         for batch in &batches {
-            opening.open_batch(batch.clone(), &places).map_err(|_| {
-                let each = batches.iter().map(|batch| descriptors(batch, &places, &backend.sysfs));
-                diagnosis::out_of_descriptors(Some(each.sum()))
-            })?;
-        }
-        if matches!(scope, Scope::Processes(..))
-            && let Ok(now) = place::places(scope, &backend.sysfs)
-            && now.iter().any(|thread| places.binary_search(thread).is_err())
-        {
-            places = now;
-            if retries < RETRIES_FOR_THREADS {
-                continue;
+            if let Some(fault) = &driver_fault {
+                let members = batch.members.iter().filter(|member| member.hardware);
+                opening
+                    .outcomes
+                    .extend(members.filter_map(|it| Some((it.origin?, Err(fault.clone())))));
             }
-            opening.notes.push("threads kept starting while the counters were opened, and some of those may be missed".into());
+            opening.open_batch(batch.clone(), &places).map_err(|_| out_of_descriptors())?;
         }
-        if !opening.was_overtaken() {
-            return Ok(opening.finish().watched(scope, &places));
+        let patience = Duration::from_millis(10) * retries;
+        if let Some(now) = with_new_threads(scope, &backend.sysfs, &places, patience) {
+            places = now;
+        } else if !opening.was_overtaken() {
+            return opening.finish().watched(scope, &places).map_err(|error| {
+                if is_out_of_descriptors(&error) {
+                    return out_of_descriptors();
+                }
+                let message = format!("cannot open the events that watch the CPUs: {error}");
+                Failure::new(Cause::System, message).with_errno(error.raw_os_error())
+            });
         }
     }
-    Err(Failure::new(Cause::Busy, "the target creates children faster than a group can be opened")
-        .with_remedy("count fewer events, or leave children out, as with `-i`"))
+    Err(Failure::new(
+        Cause::Busy,
+        "the target creates children faster than its counters can be opened",
+    )
+    .with_remedy("count fewer events, or leave children out, as with `-i`"))
+}
+
+/// A thread that is born between listing and opening may or may not have inherited the events, so
+/// the only safe answer is to start again, unless it ends within `patience`. Gives the new list.
+fn with_new_threads(
+    scope: &Scope,
+    sysfs: &Sysfs,
+    opened: &[Place],
+    patience: Duration,
+) -> Option<Vec<Place>> {
+    if !matches!(scope, Scope::Processes(_, Children::Included)) {
+        return None;
+    }
+    let deadline = Instant::now() + patience;
+    let mut now = place::places(scope, sysfs).ok()?;
+    let mut doubtful = now.clone();
+    doubtful.retain(|thread| opened.binary_search(thread).is_err());
+    while !doubtful.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(2));
+        now = place::places(scope, sysfs).ok()?;
+        doubtful.retain(|thread| now.binary_search(thread).is_ok());
+    }
+    (!doubtful.is_empty()).then_some(now)
 }
 
 /// Splits a batch that may be split until the kernel runs each piece.
@@ -155,8 +188,10 @@ struct Opening<'a> {
     opened: Vec<Opened<'a>>,
     clocks: Vec<Clock>,
     clock_positions: HashMap<(Place, Option<&'a CpuSet>), usize>,
-    outcomes: HashMap<Origin, Result<Privilege, Failure>>,
+    outcomes: HashMap<Origin, Outcome>,
     twins: HashMap<Origin, Origin>,
+    /// Sources whose type of core lacks their event, at each place.
+    absences: Vec<(Origin, Place, &'a CpuSet)>,
     notes: Vec<String>,
     /// The kernel refused a group for the target that it takes for this thread.
     refused_sound_group: bool,
@@ -179,6 +214,7 @@ impl<'a> Opening<'a> {
             clock_positions: HashMap::new(),
             outcomes: HashMap::new(),
             twins: HashMap::new(),
+            absences: Vec::new(),
             notes,
             refused_sound_group: false,
         }
@@ -240,7 +276,10 @@ impl<'a> Opening<'a> {
         let domains = domains_of(batch.reach, &self.backend.sysfs);
         for place in places_of(batch.reach, places, domains.as_ref()) {
             self.open_at(&mut batch, place)?;
-            if place.cpu.is_none() && (batch.reach.cores().is_some() || may_be_evicted_unseen) {
+            let has_absences = self.note_absences(&batch, place);
+            if has_absences
+                || place.cpu.is_none() && (batch.reach.cores().is_some() || may_be_evicted_unseen)
+            {
                 self.open_clock(&batch, place)?;
             }
         }
@@ -308,6 +347,17 @@ impl<'a> Opening<'a> {
         Ok(())
     }
 
+    fn note_absences(&mut self, batch: &Batch<'a>, place: Place) -> bool {
+        let Some(cores) = batch.reach.cores() else { return false };
+        let known = self.absences.len();
+        let origins = batch.members.iter().filter_map(|member| member.origin);
+        let absent = origins.filter(|origin| {
+            matches!(self.outcomes.get(origin), Some(Err(it)) if it.cause() == Cause::NoSuchEvent)
+        });
+        self.absences.extend(absent.map(|origin| (origin, place, cores)));
+        self.absences.len() > known
+    }
+
     fn refuse_group(&mut self, batch: &Batch<'_>) {
         let names = names(&batch.members, self.events);
         let failure = Failure::new(
@@ -337,7 +387,9 @@ impl<'a> Opening<'a> {
         let mut member = Member::exact(attributes);
         let mut per_cpu = Vec::new();
         let on_each = |cpus: &CpuSet| cpus.iter().map(|cpu| place.on(cpu)).collect();
-        for place in batch.reach.cores().map_or_else(|| vec![place], on_each) {
+        for place in
+            batch.reach.cores().filter(|_| place.cpu.is_none()).map_or_else(|| vec![place], on_each)
+        {
             let mut group = self.empty_group(place);
             match group.join(self.backend.open, &mut member) {
                 Ok(()) => per_cpu.push(group),
@@ -360,80 +412,21 @@ impl<'a> Opening<'a> {
         Ok(())
     }
 
-    /// An event counts if every source that could count it does.
-    fn admit(&mut self, index: usize) -> Admission {
-        let event = &self.events[index];
-        if let Some(failure) = &event.unavailable {
-            return Admission::Refused(failure.clone());
-        }
-        if event.virtualization == Virtualization::GuestOnly
-            && event.sources.iter().any(is_kernels_own)
-        {
-            let failure = Failure::new(
-                Cause::Unsupported,
-                "the kernel would ignore `G` on its own event, and count the host",
-            );
-            return Admission::Refused(failure.with_remedy("leave `G` out"));
-        }
-        let (mut counting, mut lacking) = (None, None);
-        for (position, source) in event.sources.iter().enumerate() {
-            let origin = Origin { event: index, source: position };
-            match self.outcomes.get(self.twins.get(&origin).unwrap_or(&origin)) {
-                Some(Ok(privilege)) => counting = Some(*privilege),
-                Some(Err(failure)) if failure.cause() == Cause::NoSuchEvent => {
-                    lacking = Some((source, failure))
-                }
-                Some(Err(failure)) => return Admission::Refused(failure.clone()),
-                None => {}
-            }
-        }
-        let name = &event.name;
-        match (counting, lacking) {
-            (Some(privilege), lacking) => {
-                self.notes.extend(lacking.map(|(source, _)| {
-                    format!("{} has no {name}, so the count leaves those cores out", source.pmu)
-                }));
-                if event.privilege.is_some_and(|asked| !asked.contains(privilege)) {
-                    self.notes.push(format!("{name} counts user and kernel time alike: the kernel's clocks ignore privilege"));
-                }
-                let mut encodings = event.sources.iter().filter_map(|source| source.perf);
-                if !privilege.contains(Privilege::KERNEL)
-                    && encodings
-                        .any(|encoding| attributes::needs_kernel(&attributes::plain(encoding)))
-                {
-                    self.notes.push(format!(
-                        "{name} happens in the kernel, so counting user code alone will miss it"
-                    ));
-                }
-                Admission::Counting(privilege)
-            }
-            (None, Some((_, failure))) => Admission::Refused(failure.clone()),
-            (None, None) if event.sources.iter().all(|source| source.perf.is_none()) => {
-                Admission::Refused(Failure::new(
-                    Cause::NoSuchEvent,
-                    "perf_event has no such event on this machine",
-                ))
-            }
-            (None, None) if matches!(self.scope, Scope::Cpus(_)) => {
-                Admission::Refused(Failure::new(
-                    Cause::NoSuchEvent,
-                    "the event belongs to a type of core that none of these CPUs has",
-                ))
-            }
-            (None, None) => Admission::Refused(Failure::new(
-                Cause::TargetGone,
-                "the thread or process has exited",
-            )),
-        }
-    }
-
     fn finish(mut self) -> PerfSession {
-        let admissions: Vec<_> = (0..self.events.len()).map(|index| self.admit(index)).collect();
+        let admissions = self.events.iter().enumerate().map(|(index, event)| {
+            let outcome_of = |source| {
+                let origin = Origin { event: index, source };
+                self.outcomes.get(self.twins.get(&origin).unwrap_or(&origin))
+            };
+            admit(event, self.scope, outcome_of, &mut self.notes)
+        });
+        let admissions: Vec<_> = admissions.collect();
         let mut core_time = CoreTime { clocks: self.clocks, ..CoreTime::default() };
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
         for Opened { mut group, origins, reach } in self.opened {
             let (place, pinned) = (group.place, group.pinned);
-            let clock = self.clock_positions.get(&(place, reach.cores()));
+            let clock =
+                self.clock_positions.get(&(place, reach.cores())).filter(|_| place.cpu.is_none());
             for (slot, origin) in group.parts.iter_mut().zip(origins) {
                 let Some(origin) = origin else { continue };
                 let twins = self.twins.iter().filter(|&(_, first)| *first == origin);
@@ -442,7 +435,7 @@ impl<'a> Opening<'a> {
                 origins.sort_by_key(|origin| origin.event);
                 for origin in origins {
                     match clock.map(|&clock| (parts.len(), clock)) {
-                        Some(timed) if pinned => core_time.pinned.push(timed),
+                        Some(timed) if pinned => core_time.stalled.push(timed),
                         Some(timed) if reach.cores().is_some() => {
                             core_time.shares.entry((place, origin.event)).or_default().push(timed);
                         }
@@ -459,6 +452,14 @@ impl<'a> Opening<'a> {
                 groups.push(group);
             }
         }
+        for (origin, place, cores) in self.absences {
+            if let (Admission::Counting(_), Some(&clock)) =
+                (&admissions[origin.event], self.clock_positions.get(&(place, Some(cores))))
+            {
+                core_time.stalled.push((parts.len(), clock));
+                parts.push(Part::new(origin.event, origin.source, place.cpu));
+            }
+        }
         PerfSession::new(
             self.backend.clone(),
             (self.events, self.scope),
@@ -468,26 +469,6 @@ impl<'a> Opening<'a> {
             core_time,
             self.notes,
         )
-    }
-}
-
-fn is_kernels_own(source: &Source) -> bool {
-    source.perf.is_some_and(|it| [PerfType::SOFTWARE, PerfType::TRACEPOINT].contains(&it.kind))
-}
-
-fn levels_counted(member: &Member) -> Privilege {
-    let attributes = &member.attributes;
-    let excluded = [
-        (attributes.exclude_user(), Privilege::USER),
-        (attributes.exclude_kernel(), Privilege::KERNEL),
-        (attributes.exclude_hv(), Privilege::HYPERVISOR),
-    ];
-    let counted: Privilege =
-        excluded.into_iter().filter(|(bit, _)| *bit == 0).map(|(_, level)| level).collect();
-    if counted == Privilege::all() || attributes::is_clock(attributes) {
-        Privilege::default()
-    } else {
-        counted
     }
 }
 

@@ -10,6 +10,7 @@ use pmukit_core::{
 use super::core_time::CoreTime;
 use super::escapes::Escapes;
 use super::group::{KernelGroup, Loss};
+use super::hotplug::Hotplug;
 use crate::host::watchdog_is_on;
 use crate::place::Place;
 use crate::sampling::Overflows;
@@ -29,6 +30,7 @@ pub(crate) struct PerfSession {
     is_plain: bool,
     core_time: CoreTime,
     escapes: Option<Escapes>,
+    hotplug: Option<Hotplug>,
     notes: Vec<String>,
     opener: Opener,
     overflows: Overflows,
@@ -55,14 +57,16 @@ impl PerfSession {
             is_plain,
             core_time,
             escapes: None,
+            hotplug: None,
             notes,
             opener: Opener::current(),
             overflows: Overflows::new(scope),
         }
     }
 
-    /// Watches for work that gets away from the counters of tasks, if there are any.
-    pub(super) fn watched(mut self, scope: &Scope, places: &[Place]) -> Self {
+    /// Watches for work that gets away from the counters.
+    pub(super) fn watched(mut self, scope: &Scope, places: &[Place]) -> io::Result<Self> {
+        self.hotplug = Hotplug::watch(&self.backend, scope, &self.groups)?;
         if self.groups.iter().any(|group| group.place.thread.is_some()) {
             match Escapes::watch(&self.backend, scope, places) {
                 Ok(escapes) => self.escapes = escapes,
@@ -72,7 +76,7 @@ impl PerfSession {
             }
         }
         self.is_plain &= self.escapes.is_none();
-        self
+        Ok(self)
     }
 
     /// A forked child shares the parent's events: it would read and switch the parent's counts.
@@ -86,6 +90,15 @@ impl PerfSession {
             "these counters belong to the process that forked this one",
         )
         .with_remedy("open new ones after a fork"))
+    }
+
+    /// Whether one of the event's parts is on a type of core that lacks it, and so in no group.
+    fn lacks_a_share(&self, event: usize) -> bool {
+        let is_open = |part| self.groups.iter().any(|group| group.holds(part));
+        self.core_time
+            .stalled
+            .iter()
+            .any(|&(part, _)| self.parts[part].event == event && !is_open(part))
     }
 
     /// Every group, in the order in which they start.
@@ -130,7 +143,7 @@ impl PerfSession {
             ));
         }
         self.read_each(tallies, edge)?;
-        if self.core_time.clocks.is_empty() && self.escapes.is_none() {
+        if self.core_time.clocks.is_empty() && self.escapes.is_none() && self.hotplug.is_none() {
             return Ok(());
         }
         self.correct(tallies, edge)
@@ -148,17 +161,22 @@ impl PerfSession {
 
     #[inline(never)]
     fn correct(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
-        if self.core_time.needs_clocks(tallies) {
+        let needs_clocks = self.core_time.needs_clocks(tallies);
+        if needs_clocks {
             self.core_time.read_clocks().map_err(read_failure)?;
+        }
+        let ended = self.hotplug.as_mut().map(|hotplug| hotplug.end_groups(&mut self.groups));
+        if ended.transpose().map_err(read_failure)? == Some(true) || needs_clocks {
+            // A part without a group has nothing else to clear it.
+            tallies.fill(Tally::default());
             self.read_each(tallies, edge)?;
         }
         self.core_time.correct(tallies);
-        if let Some(missed @ 1..) = self.escapes.as_mut().map(Escapes::disturbances) {
-            let of_tasks =
-                tallies.iter_mut().zip(&self.parts).filter(|(_, part)| part.cpu.is_none());
-            of_tasks.for_each(|(tally, _)| {
-                tally.disturbances = tally.disturbances.saturating_add(missed)
-            });
+        let of_tasks = self.escapes.as_mut().map_or(0, Escapes::disturbances);
+        let of_cpus = self.hotplug.as_mut().map_or(0, |it| it.disturbances(&self.backend.sysfs));
+        for (tally, part) in tallies.iter_mut().zip(&self.parts) {
+            let missed = if part.cpu.is_some() { of_cpus } else { of_tasks };
+            tally.disturbances = tally.disturbances.saturating_add(missed);
         }
         Ok(())
     }
@@ -232,6 +250,13 @@ impl Session for PerfSession {
             return Some(diagnosis::went_offline(ended.place.cpu?));
         } else if let Some(escape) = self.escapes.as_ref().and_then(Escapes::found) {
             return Some(escape.clone());
+        } else if let Some(newcomer) = self.hotplug.as_ref().and_then(Hotplug::newcomer) {
+            return Some(newcomer.clone());
+        } else if self.lacks_a_share(event) {
+            return Some(Failure::new(
+                Cause::NoSuchEvent,
+                "the type of core on which the work ran lacks this event",
+            ));
         } else if groups.any(|group| group.pinned) {
             return Some(diagnosis::evicted());
         }

@@ -275,37 +275,130 @@ fn fickle_kernel(attributes: &Attributes, place: Place, leader: Option<&File>) -
     Ok(event)
 }
 
-/// The reading before the kernel silently ends the event, and after the same work again.
-fn ended_midway(pinned: bool, scope: &Scope, work: fn()) -> Option<([Reading; 2], Cause)> {
-    let mut event = ResolvedEvent::new("e", vec![core_source(PerfType::RAW.0, 1, None)]);
-    event.options.pinned = pinned;
-    let mut session = backend(fickle_kernel)?.open(&[event], scope).unwrap();
-    if refusal(&*session).is_some() {
-        skipped("this user may not count that scope");
-        return None;
-    }
-    session.start().unwrap();
-    work();
-    let before = total(&mut *session, 0);
-    sys::switch(&HARDWARE_EVENT.take().unwrap(), false).unwrap();
-    work();
-    session.stop().unwrap();
-    Some(([before, total(&mut *session, 0)], session.explain(0).unwrap().cause()))
-}
-
 #[test]
 fn a_pinned_event_that_lost_its_counter_unseen_is_not_measured() {
-    let scope = Scope::ThisThread(Children::Included);
-    let Some((readings, _)) = ended_midway(true, &scope, work_for_10_ms) else { return };
-    assert_eq!(readings.map(|it| it.status()), [Status::Measured, Status::Estimated]);
+    let Some(backend) = backend(fickle_kernel) else { return };
+    let mut event = raw_event();
+    event.options.pinned = true;
+    let mut session = backend.open(&[event], &Scope::ThisThread(Children::Included)).unwrap();
+    session.start().unwrap();
+    work_for_10_ms();
+    assert_eq!(total(&mut *session, 0).status(), Status::Measured);
+    sys::switch(&HARDWARE_EVENT.take().unwrap(), false).unwrap();
+    work_for_10_ms();
+    session.stop().unwrap();
+    assert_eq!(total(&mut *session, 0).status(), Status::Estimated);
 }
 
 #[test]
-fn a_cpu_whose_events_have_ended_is_disturbed() {
-    let wait = || std::thread::sleep(Duration::from_millis(150));
-    let Some((readings, cause)) = ended_midway(false, &Scope::Cpus(only(0)), wait) else { return };
-    assert_eq!(readings.map(|it| it.status()), [Status::Measured, Status::Disturbed]);
-    assert_eq!(cause, Cause::CpuOffline);
+fn a_cpu_whose_groups_have_been_broken_up_is_disturbed_at_once() {
+    thread_local!(static MEMBER: RefCell<Option<File>> = const { RefCell::new(None) });
+    /// Keeps a group's member to itself, so that closing it shortens the group as going offline does.
+    fn unplugged(attributes: &Attributes, place: Place, leader: Option<&File>) -> io::Result<File> {
+        let event = sys::open(&as_task_clock(attributes), place, leader)?;
+        if leader.is_none() {
+            return Ok(event);
+        }
+        MEMBER.set(Some(event));
+        File::open("/dev/null")
+    }
+    let Some(backend) = backend(unplugged) else { return };
+    let mut session = backend.open(&[raw_event()], &Scope::Cpus(only(0))).unwrap();
+    if refusal(&*session).is_some() {
+        return skipped("this user may not count CPUs");
+    }
+    session.start().unwrap();
+    assert_eq!(total(&mut *session, 0).status(), Status::Measured);
+    MEMBER.take();
+    // Another test's fork holds a copy of the member until its exec.
+    let is_disturbed = |_| {
+        std::thread::sleep(Duration::from_millis(1));
+        total(&mut *session, 0).status() == Status::Disturbed
+    };
+    assert!((0..10_000).any(is_disturbed));
+    assert_eq!(session.explain(0).unwrap().cause(), Cause::CpuOffline);
+}
+
+#[test]
+fn a_cpu_that_joins_the_whole_machine_spoils_its_count() {
+    let Some(mut backend) = backend(fickle_kernel) else { return };
+    let root = tempfile::tempdir().unwrap();
+    let cpus = root.path().join("devices/system/cpu");
+    std::fs::create_dir_all(&cpus).unwrap();
+    let set = |file, list| std::fs::write(cpus.join(file), list).unwrap();
+    set("online", "0");
+    set("offline", "1");
+    backend.sysfs = Sysfs::at(root.path());
+    let mut session = backend.open(&[raw_event()], &Scope::Cpus(only(0))).unwrap();
+    if refusal(&*session).is_some() {
+        return skipped("this user may not count CPUs");
+    }
+    session.start().unwrap();
+    assert_eq!(total(&mut *session, 0).status(), Status::Measured);
+    set("online", "0-1");
+    assert_eq!(total(&mut *session, 0).status(), Status::Disturbed);
+    assert!(session.explain(0).unwrap().message().contains("CPU 1 came online"));
+}
+
+#[test]
+fn time_on_a_core_type_that_lacks_the_event_makes_an_estimate() {
+    fn second_lacks_it(
+        attributes: &Attributes,
+        place: Place,
+        leader: Option<&File>,
+    ) -> io::Result<File> {
+        if attributes.type_ == FIRST_CORE_TYPE + 1 {
+            return Err(io::Error::from_raw_os_error(libc::ENOENT));
+        }
+        hybrid_kernel(attributes, place, leader)
+    }
+    let Some(mut backend) = backend(second_lacks_it) else { return };
+    backend.sysfs = Sysfs::at("/nowhere");
+    let readings = run_on(&only(0), || {
+        let mut session = backend.open(&[on_first_two_cpus()], &THIS_THREAD).unwrap();
+        session.start().unwrap();
+        work_for_10_ms();
+        let before_moving = total(&mut *session, 0);
+        affinity::pin(None, &only(1)).ok()?;
+        work_for_10_ms();
+        session.stop().unwrap();
+        Some([before_moving, total(&mut *session, 0)])
+    });
+    let Some([before_moving, both]) = readings.flatten() else {
+        return skipped("CPUs 0 and 1 are not both available");
+    };
+    assert_eq!((before_moving.status(), both.status()), (Status::Measured, Status::Estimated));
+    assert!(both.value().unwrap() - both.raw() > 9_000_000, "{both}");
+}
+
+#[test]
+fn a_modifier_that_would_give_a_wrong_count_is_refused() {
+    let Some(backend) = backend(sys::open) else { return };
+    let software = |config: u32| {
+        let mut source = Source::new("software".into(), SourceKind::Software);
+        source.perf = Some(PerfEncoding::new(PerfType::SOFTWARE, config.into()));
+        ResolvedEvent::new("e", vec![source])
+    };
+    let mut guests = software(abi::PERF_COUNT_SW_PAGE_FAULTS);
+    guests.virtualization = Virtualization::GuestOnly;
+    let mut switches = software(abi::PERF_COUNT_SW_CONTEXT_SWITCHES);
+    switches.set_privilege(Privilege::USER);
+    let mut busy_time = software(abi::PERF_COUNT_SW_CPU_CLOCK);
+    busy_time.options.exclude_idle = true;
+    for (event, scope) in
+        [(guests, THIS_THREAD), (switches, THIS_THREAD), (busy_time, Scope::Cpus(only(0)))]
+    {
+        assert_eq!(refusal(&*backend.open(&[event], &scope).unwrap()), Some(Cause::Unsupported));
+    }
+}
+
+#[test]
+fn a_pentium_4_whose_driver_counts_rightly_is_not_refused() {
+    let Some(mut backend) = backend(one_counter_kernel) else { return };
+    let (_root, sysfs) =
+        crate::sysfs::tests::mock(&[("cpu/type", "4"), ("cpu/format/escr", "config:32-62")]);
+    backend.sysfs = sysfs;
+    assert_eq!(refusal(&*backend.open(&[raw_event()], &THIS_THREAD).unwrap()), None);
 }
 
 #[test]
@@ -325,17 +418,6 @@ fn a_child_born_between_a_groups_members_does_not_spoil_its_reads() {
     let mut child = CHILD.take().unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
     read.unwrap();
-}
-
-#[test]
-fn the_kernels_own_events_cannot_count_only_guests() {
-    let Some(backend) = backend(sys::open) else { return };
-    let mut source = Source::new("software".into(), SourceKind::Software);
-    source.perf =
-        Some(PerfEncoding::new(PerfType::SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS.into()));
-    let mut event = ResolvedEvent::new("page-faults:G", vec![source]);
-    event.virtualization = Virtualization::GuestOnly;
-    assert_eq!(refusal(&*backend.open(&[event], &THIS_THREAD).unwrap()), Some(Cause::Unsupported));
 }
 
 fn raw_event() -> ResolvedEvent {

@@ -1,13 +1,17 @@
-//! Finding out whether the kernel will really run a group.
+//! Finding out whether the kernel will really run a group, and count it rightly.
 //!
 //! Its check at open assumes an empty PMU, so with the watchdog on a counter a group can open and
 //! never run. Running the group on this thread for a moment settles it.
+
+use perf_event_open_sys::bindings as abi;
+use pmukit_core::{Cause, Failure, PerfType, Tally};
 
 use super::batch::{Batch, Reach};
 use super::group::KernelGroup;
 use crate::member::Member;
 use crate::place::Place;
-use crate::{OpenCall, run_on};
+use crate::user_read::Edge;
+use crate::{OpenCall, PerfEvent, attributes, run_on};
 
 /// `batch`'s members in runs that the kernel schedules, in order.
 pub(super) fn split(open: OpenCall, batch: &Batch<'_>) -> Vec<Vec<Member>> {
@@ -82,4 +86,31 @@ fn runs(open: OpenCall, members: &[Member]) -> bool {
 
 fn gets_counters(mut group: KernelGroup) -> bool {
     group.switch(true).and_then(|()| group.read_words()).is_ok_and(|times| times.running_ns > 0)
+}
+
+/// From Linux 6.1 the Pentium 4's driver starts a counter from where it last started, and counts
+/// from where it should have. Each start then takes away the last run's count, or adds 2^39.
+pub(super) fn driver_fault(backend: &PerfEvent) -> Option<Failure> {
+    backend.sysfs.pmu("cpu")?.read("format/escr")?;
+    let mut member =
+        Member::exact(attributes::user_only(PerfType::HARDWARE, abi::PERF_COUNT_HW_INSTRUCTIONS));
+    let mut group = KernelGroup::new(Place::THIS_THREAD, false);
+    group.join(backend.open, &mut member).ok()?;
+    group.parts[0] = Some(0);
+    let mut totals = vec![0];
+    for turns in [20_000, 0, 20_000, 0] {
+        let mut tally = [Tally::default()];
+        group.switch(true).ok()?;
+        (0..turns).for_each(|turn| _ = std::hint::black_box(turn));
+        group.switch(false).and_then(|()| group.read(&mut tally, Edge::After)).ok()?;
+        totals.push(tally[0].raw);
+    }
+    totals.push(1 << 38);
+    (!totals.is_sorted()).then(|| {
+        Failure::new(
+            Cause::NoDriver,
+            "this kernel's Pentium 4 driver spoils a count each time that it starts a counter",
+        )
+        .with_remedy("use `--backend msr`, or a kernel before 6.1")
+    })
 }

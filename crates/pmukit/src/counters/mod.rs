@@ -275,13 +275,18 @@ impl Counters {
     /// Asks the back end, once for each event that may lack a value in some interval, for the reason.
     #[inline(never)]
     fn explain(&self, tallies: &[Tally]) {
-        for (part, _) in
+        for (part, tally) in
             self.session.parts().iter().zip(tallies).filter(|(_, tally)| is_incomplete(tally))
         {
             let labels = &self.origin.labels;
             let position = labels.partition_point(|label| label.events.end <= part.event);
             if let Some(label) = labels.get(position) {
-                label.explanation.get_or_init(|| self.session.explain(part.event));
+                let slot = if tally.disturbances > 0 {
+                    &label.why_disturbed
+                } else {
+                    &label.why_not_counted
+                };
+                slot.get_or_init(|| self.session.explain(part.event));
             }
         }
     }
