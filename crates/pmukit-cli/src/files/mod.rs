@@ -55,7 +55,9 @@ impl Files {
         readers: Readers,
     ) -> Result<OutputFile, Problem> {
         let place = Place::of(path).map_err(|error| output::unwritable(path, &error))?;
+        let mut may_rotate = true;
         if let Place::File(file) = &place {
+            may_rotate = self.role_of(&file.with_added_extension("old")).is_none();
             if let Some(role) = self.role_of(file) {
                 let problem = Problem::bad_input(format_args!(
                     "{} is {role}, so it cannot take this output",
@@ -65,7 +67,7 @@ impl Files {
             }
             self.taken.push((file.clone(), "another output"));
         }
-        OutputFile::new(path, place, mode, readers)
+        OutputFile::new(path, place, mode, readers, may_rotate)
     }
 
     fn role_of(&self, file: &Path) -> Option<&'static str> {

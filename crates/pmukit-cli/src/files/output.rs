@@ -43,6 +43,8 @@ pub(crate) struct OutputFile {
     place: Place,
     mode: Mode,
     readers: Readers,
+    /// `FILE.old` is not itself in use.
+    may_rotate: bool,
     growing: Option<Growing>,
 }
 
@@ -61,6 +63,7 @@ impl OutputFile {
         place: Place,
         mode: Mode,
         readers: Readers,
+        may_rotate: bool,
     ) -> Result<Self, Problem> {
         if let Place::File(path) = &place {
             let exists = path.exists();
@@ -78,7 +81,7 @@ impl OutputFile {
                 return Err(if exists { problem.help(why) } else { problem });
             }
         }
-        Ok(Self { name: name.to_owned(), place, mode, readers, growing: None })
+        Ok(Self { name: name.to_owned(), place, mode, readers, may_rotate, growing: None })
     }
 
     /// Whether what is written next will follow something that a file holds already.
@@ -176,9 +179,26 @@ impl OutputFile {
         if existing.is_some_and(|file| file.len() > 0) {
             // Or a power cut could leave the name on a file that never reached the disk.
             draft.as_file().sync_data()?;
-            kept = keep(path, earlier)?;
+            kept = self.keep(path, earlier)?;
         }
         Ok((draft.persist(path)?, kept))
+    }
+
+    fn keep(&self, path: &Path, earlier: Earlier) -> io::Result<Option<PathBuf>> {
+        let mut kept = path.with_added_extension("old");
+        match earlier {
+            Earlier::Discard => return Ok(None),
+            Earlier::Rotate if self.may_rotate => drop(fs::remove_file(&kept)),
+            Earlier::Rotate | Earlier::Preserve => {}
+        }
+        let mut number = 1;
+        while kept.symlink_metadata().is_ok() {
+            number += 1;
+            kept = path.with_added_extension(format!("old.{number}"));
+        }
+        // With a link, `path` is never missing. Some file systems have none.
+        fs::hard_link(path, &kept).or_else(|_| fs::rename(path, &kept))?;
+        Ok(Some(kept))
     }
 
     fn append(&self, path: &Path, render: &mut Render<'_>) -> io::Result<Growing> {
@@ -244,23 +264,6 @@ fn inherit(draft: &File, existing: &fs::Metadata) {
         let _ = fchown(draft, Some(existing.uid()), None);
     }
     let _ = draft.set_permissions(existing.permissions());
-}
-
-fn keep(path: &Path, earlier: Earlier) -> io::Result<Option<PathBuf>> {
-    let mut kept = path.with_added_extension("old");
-    match earlier {
-        Earlier::Discard => return Ok(None),
-        Earlier::Rotate => drop(fs::remove_file(&kept)),
-        Earlier::Preserve => {}
-    }
-    let mut number = 1;
-    while kept.symlink_metadata().is_ok() {
-        number += 1;
-        kept = path.with_added_extension(format!("old.{number}"));
-    }
-    // With a link, `path` is never missing. Some file systems have none.
-    fs::hard_link(path, &kept).or_else(|_| fs::rename(path, &kept))?;
-    Ok(Some(kept))
 }
 
 fn rescue(path: &Path, render: &mut Render<'_>) -> io::Result<PathBuf> {

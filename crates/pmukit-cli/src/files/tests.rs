@@ -33,6 +33,10 @@ fn the_earlier_file_is_discarded_rotated_or_preserved() {
         save(&folder.path().join("f"), earlier, text);
         assert_eq!(contents(folder.path()), expected);
     }
+    let mut files = Files::default().reading([folder.path().join("f.old")]);
+    let output = files.open(&folder.path().join("f"), Mode::Replace, Readers::Anyone).unwrap();
+    output.save(Earlier::Rotate, |out| out.write_all(b"6")).unwrap();
+    assert_eq!(contents(folder.path()), "f.old.2=4 f.old.3=5 f.old=3 f=6");
 }
 
 #[test]

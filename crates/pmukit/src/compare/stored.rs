@@ -11,7 +11,7 @@ use crate::experiment::Results;
 const LARGEST_FILE_MIB: u64 = 256;
 
 /// The kernel numbers PMUs from here on as it finds them, differently from boot to boot.
-const FIRST_DYNAMIC_TYPE: u32 = 6;
+const FIRST_DYNAMIC_TYPE: f64 = 6.0;
 
 /// What a [`Comparison`](super::Comparison) needs of an experiment's [`Results`].
 #[derive(Clone, Debug)]
@@ -29,10 +29,11 @@ pub enum ReadError {
     Malformed(String),
 }
 
+/// Every number is a float, since a tool that has passed the file on may have written 1 as `1.0`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(expecting = "the object that `pmukit stat --json` writes")]
 pub(super) struct Object {
-    schema: u32,
+    schema: f64,
     pub(super) events: Vec<Entry>,
     #[serde(default)]
     pub(super) metrics: Vec<Entry>,
@@ -42,7 +43,7 @@ pub(super) struct Object {
     command: Option<Vec<IgnoredAny>>,
     scope: Option<Scope>,
     pub(super) options: Option<Options>,
-    exit_status: Option<u8>,
+    exit_status: Option<f64>,
     elapsed_ns: Option<f64>,
     #[serde(default)]
     executions: Vec<Execution>,
@@ -60,15 +61,15 @@ pub(super) struct Cpu {
 struct Scope {
     kind: String,
     #[serde(default)]
-    ids: Vec<u32>,
+    ids: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Options {
     pub(super) children: Option<bool>,
-    timeout_ns: Option<u64>,
-    interval_ns: Option<u64>,
-    interval_count: Option<u64>,
+    timeout_ns: Option<f64>,
+    interval_ns: Option<f64>,
+    interval_count: Option<f64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -100,7 +101,7 @@ pub(super) struct Entry {
 #[derive(Clone, Debug, Deserialize)]
 struct Encoding {
     pmu: String,
-    r#type: u32,
+    r#type: f64,
     config: String,
     config1: String,
     config2: Option<String>,
@@ -154,8 +155,11 @@ fn parse(bytes: &[u8]) -> Result<Object, String> {
 }
 
 impl Object {
-    fn checked(self) -> Result<Self, String> {
-        if self.schema != 1 {
+    fn checked(mut self) -> Result<Self, String> {
+        for entry in self.events.iter_mut().chain(&mut self.metrics) {
+            entry.status = entry.status.trim().to_lowercase();
+        }
+        if self.schema != 1.0 {
             return Err(format!("it has schema {}, and this release reads 1", self.schema));
         }
         if self.events.is_empty() {
@@ -189,19 +193,17 @@ impl Object {
     pub(super) fn window(&self) -> Option<String> {
         let options =
             self.options.as_ref().filter(|_| self.command.as_ref().is_some_and(Vec::is_empty))?;
-        let intervals = options
-            .interval_ns
-            .zip(options.interval_count)
-            .map(|(length, count)| length.saturating_mul(count));
-        let limit = options.timeout_ns.into_iter().chain(intervals).min();
+        let intervals =
+            options.interval_ns.zip(options.interval_count).map(|(length, count)| length * count);
+        let limit = options.timeout_ns.into_iter().chain(intervals).reduce(f64::min);
         let limit = limit.filter(|_| self.executions.iter().any(|it| it.ending == "limit"));
-        Some(limit.map_or("the tasks' whole life".into(), |ns| format!("{} ms", ns as f64 / 1e6)))
+        Some(limit.map_or("the tasks' whole life".into(), |ns| format!("{} ms", ns / 1e6)))
     }
 
     /// Why its counts are not those of some whole work.
     pub(super) fn shortfall(&self) -> Option<String> {
         // The first release recorded only the status.
-        let failed = self.exit_status.filter(|&status| status != 0);
+        let failed = self.exit_status.filter(|&status| status != 0.0);
         let interrupted = self.executions.iter().any(|it| it.ending == "interrupted");
         (self.shortfalls.first().map(|shortfall| shortfall.message.clone()))
             .or(failed.map(|status| format!("the command failed with status {status}")))

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use pmukit::experiment::{Interval, Results};
+use pmukit::experiment::{Ending, Interval, Results};
 
 use super::Format;
 use crate::files::{Earlier, OutputFile};
@@ -34,8 +34,12 @@ impl Destination {
     }
 
     pub(super) fn finish(self, results: &Results) -> Result<(), Problem> {
-        let earlier =
-            if results.shortfalls.is_empty() { Earlier::Discard } else { Earlier::Preserve };
+        let earlier = match results.executions.last() {
+            _ if !results.shortfalls.is_empty() => Earlier::Preserve,
+            // Without a command or a limit that is the usual end, and it may have come too soon.
+            Some(last) if last.ending == Ending::Interrupted => Earlier::Rotate,
+            _ => Earlier::Discard,
+        };
         let kept = match self.file {
             Some(mut file) if self.has_records => {
                 let mut text = Vec::new();
