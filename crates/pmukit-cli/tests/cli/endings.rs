@@ -59,6 +59,11 @@ fn a_part_of_the_work_is_marked_spares_the_earlier_file_and_is_not_comparable() 
         (format!("s -- sh -c '{}'", interrupting("TERM")), 0, "interrupted"),
         (format!("s -r 5 -- sh -c '{second_run}'"), 0, "interrupted"),
         ("s -r 3 -- sh -c ./typo".into(), 127, "failed"),
+        (
+            "s -- sh -c 'sleep 600 > /dev/null 2>&1 & echo $! > left'; kill $(cat left)".into(),
+            0,
+            "escaped",
+        ),
         ("echo input | s -r 3 -- cat".into(), 0, "starved"),
         ("echo input | s --strict -r 3 -- cat".into(), 125, "starved"),
         ("{ sleep 0.3; echo late; } | s -r 2 -- cat".into(), 0, "starved"),

@@ -10,7 +10,7 @@ use pmukit_core::{Backend, Cause, Children, Failure, ResolvedEvent, Scope, Statu
 use super::input::Input;
 use super::passes::Division;
 use super::{
-    Cpu, Ending, EventChoice, Execution, Experiment, Headroom, Options, Progress, Results,
+    Cpu, Drift, Ending, EventChoice, Execution, Experiment, Headroom, Options, Progress, Results,
     Shortfall, ShortfallKind, Subject, Watch,
 };
 use crate::counters::choose_backend;
@@ -75,7 +75,7 @@ impl<'a> Job<'a> {
         let mut counted = Vec::new();
         let (mut exit_status, mut is_starved) = (0, false);
         for (done, pass) in (0..total).zip((0..passes).cycle()) {
-            if done > 0 {
+            if done > 0 && !cancel.is_cancelled() {
                 observe(Progress::Executed { done, total });
             }
             if cancel.is_cancelled() {
@@ -97,10 +97,10 @@ impl<'a> Job<'a> {
             return Err(Error::Cancelled { exit_status });
         }
 
-        let mut shortfalls = Vec::new();
-        if !command.is_empty() {
-            shortfalls = self.shortfalls(&counted, passes, is_starved);
-        }
+        let drift = super::summing::drift(&counted, &division);
+        let mut shortfalls = self.shortfalls(&counted, passes, is_starved);
+        shortfalls
+            .extend(drift.as_ref().filter(|_| self.asked.scope.is_none()).and_then(unevenness));
         let notes = shortfalls.iter().map(|shortfall| shortfall.message.clone());
         let notes = notes.chain(self.notes(&counted, &division)).collect();
         let events = self.sum_events(&counted, &division);
@@ -121,7 +121,7 @@ impl<'a> Job<'a> {
             events: self.describe(events),
             intervals: Vec::new(),
             passes: if self.asked.passes { division.members() } else { Vec::new() },
-            drift: super::summing::drift(&counted, &division),
+            drift,
             executions: counted.into_iter().map(|one| one.execution).collect(),
             shortfalls,
             notes,
@@ -146,6 +146,16 @@ impl<'a> Job<'a> {
     }
 
     fn shortfalls(&self, counted: &[Counted], passes: usize, is_starved: bool) -> Vec<Shortfall> {
+        let Experiment { command, timeout, interval_count, .. } = self.asked;
+        if command.is_empty() {
+            // A limit is then the length that was asked for. Without one, cancelling is the usual end.
+            let is_early = (timeout.is_some() || interval_count.is_some())
+                && counted.iter().any(|one| one.execution.ending == Ending::Interrupted);
+            let message = "interrupted before the time was up".into();
+            return Vec::from_iter(
+                is_early.then_some(Shortfall { kind: ShortfallKind::Interrupted, message }),
+            );
+        }
         let share = |applies: fn(&Execution) -> bool| match (
             counted.iter().filter(|one| applies(&one.execution)).count(),
             counted.len(),
@@ -284,6 +294,19 @@ impl<'a> Job<'a> {
         }
         Ok(None)
     }
+}
+
+/// Passes stand for one run only if they did the same work. Only instructions are steady enough to tell.
+fn unevenness(drift: &Drift) -> Option<Shortfall> {
+    const MOST_DRIFT: f64 = 1.1;
+    let counts = || drift.values.iter().flatten().map(|mean| mean.as_f64());
+    let (least, most) = (counts().reduce(f64::min)?, counts().reduce(f64::max)?);
+    (drift.name.starts_with("instructions") && most > least * MOST_DRIFT).then(|| Shortfall {
+        kind: ShortfallKind::Uneven,
+        message: format!(
+            "the passes did different work, from {least:.0} to {most:.0} instructions"
+        ),
+    })
 }
 
 /// The progress of intervals through one execution.

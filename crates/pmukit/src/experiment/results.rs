@@ -124,6 +124,8 @@ records! {
         Starved,
         /// Work went on where the counters could not follow.
         Escaped,
+        /// One pass ran over a tenth more instructions than another.
+        Uneven,
     }
 
     /// One event or preset, over every run.

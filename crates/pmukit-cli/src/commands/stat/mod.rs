@@ -195,10 +195,9 @@ fn check_strictly(results: &Results) -> Result<(), Problem> {
         .chain(results.metrics.iter().map(|metric| (&metric.name, metric.total.status)));
     let doubtful = statuses.filter(|(_, status)| *status != Status::Measured);
     // The other shortfalls are the user's own doing, or show in the exit status.
-    let unseen = results
-        .shortfalls
-        .iter()
-        .filter(|it| matches!(it.kind, ShortfallKind::Starved | ShortfallKind::Escaped));
+    let unseen = results.shortfalls.iter().filter(|it| {
+        matches!(it.kind, ShortfallKind::Starved | ShortfallKind::Escaped | ShortfallKind::Uneven)
+    });
     let each: Vec<_> = (doubtful.map(|(name, status)| format!("{name} is {status}")))
         .chain(unseen.map(|shortfall| shortfall.message.clone()))
         .collect();
