@@ -12,13 +12,14 @@ const HOSTED: [&str; 4] = [
     "aarch64-apple-darwin",
 ];
 pub(crate) const BARE_METAL: &str = "x86_64-unknown-none";
-const NO_STD_CRATES: [&str; 9] = [
+const NO_STD_CRATES: [&str; 10] = [
     "pmukit-core",
     "pmukit-events",
     "pmukit-examples",
     "pmukit-metrics",
     "pmukit-plan",
     "pmukit-power",
+    "pmukit-registers",
     "pmukit-solver",
     "pmukit-tables",
     "pmukit-x86",

@@ -8,6 +8,7 @@ mod cross;
 mod event_data;
 mod import;
 mod outside;
+mod registers;
 mod release;
 mod toolchain;
 mod update;

@@ -37,7 +37,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let mut sources = catalogue::sources(&features).into_iter().map(load).collect::<Result<_>>()?;
     let needless = correct(&mut sources)?;
     ensure!(needless.is_empty(), "these corrections no longer apply: {}", needless.join("; "));
-    let files = generate(&features, &sources, &upstreams::load()?)?;
+    let mut files = generate(&features, &sources, &upstreams::load()?)?;
+    files.extend(crate::registers::generate(&Files::new())?);
     if !args.check {
         event_data::write(&files)?;
     } else if let Some((path, _)) = event_data::outdated(&files).next() {

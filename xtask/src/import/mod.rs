@@ -32,6 +32,7 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { reference, only, libpfm }: Args) -> Result<()> {
     let (projects, features) = (upstreams::load()?, catalogue::load()?);
     let mut wanted = catalogue::sources(&features);
+    wanted.extend(crate::registers::PROJECTS);
     wanted.retain(|id| id.starts_with(&only) && !id.starts_with("own/"));
     ensure!(!wanted.is_empty(), "`--only {only}` matches no imported source that cpus/ names");
 
@@ -40,6 +41,7 @@ pub(crate) fn run(Args { reference, only, libpfm }: Args) -> Result<()> {
     for project in projects.iter().filter(|project| is_wanted(&project.name)) {
         let folder = match (&*project.name, &libpfm) {
             ("libpfm", Some(folder)) => folder.clone(),
+            ("linux-msr", _) => reference.join("upstream/linux"),
             ("netburst", _) => reference.join("vectors/p4"),
             (name, _) => reference.join("upstream").join(name.replace('-', "/")),
         };

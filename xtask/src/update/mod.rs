@@ -14,7 +14,7 @@ use crate::event_data::catalogue::{self, Feature};
 use crate::event_data::source::Source;
 use crate::event_data::upstreams::{self, Project};
 use crate::event_data::{self, Files};
-use crate::{codegen, import};
+use crate::{codegen, import, registers};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -118,11 +118,12 @@ impl<'a> Update<'a> {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.imported.is_empty()
+        self.files.is_empty()
     }
 
     /// Reads those of a project's sources whose names start with `only`.
     pub(crate) fn read(&mut self, project: &Project, folder: &Path, only: &str) -> Result<()> {
+        self.files.extend(registers::import(project, folder)?);
         let mut importer = import::Importer::new(&project.name, folder);
         for id in catalogue::sources(self.features).into_iter().filter(|id| id.starts_with(only)) {
             let Some((_, name)) = id.split_once('/').filter(|(of, _)| *of == project.name) else {
@@ -137,7 +138,7 @@ impl<'a> Update<'a> {
             self.files.insert(event_data::source_path(id), text.into_bytes());
             self.imported.insert(id.into(), source);
         }
-        if only.is_empty() {
+        if only.is_empty() && !registers::PROJECTS.contains(&&*project.name) {
             self.unlisted_models.extend(maps::unlisted(folder, self.features)?);
         }
         Ok(())
@@ -173,6 +174,7 @@ impl<'a> Update<'a> {
         }
 
         self.files.extend(codegen::generate(self.features, &after, projects)?);
+        self.files.extend(registers::generate(&self.files)?);
         self.files.insert(upstreams::path(), upstreams::text(projects)?.into_bytes());
         println!("{} files changed.", event_data::write(&self.files)?);
         Ok(())
