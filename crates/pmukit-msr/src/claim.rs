@@ -122,7 +122,7 @@ impl Msr {
     }
 
     /// Recovers dead runs, and returns what live ones have and what could not be recovered.
-    fn standing_claims(
+    pub(crate) fn standing_claims(
         &self,
         device: &dyn Device,
         folder: &Folder,

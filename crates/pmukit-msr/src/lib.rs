@@ -32,6 +32,7 @@
 //! | Undo a run that was killed | [`Msr::recover`] |
 //! | Restore before dying of a signal | [`restore_all`] |
 //! | Read or write one register | [`device::system`] |
+//! | Change, dump or watch any register by name | [`lab`] |
 //! | Test without hardware | `SimulatedMsr`, with the feature `simulator` |
 //!
 //! Its counting has been checked on a simulator, and its register accesses in emulators.
@@ -40,9 +41,11 @@ mod backend;
 mod claim;
 mod counting;
 pub mod device;
+mod edits;
 mod examine;
 mod free_running;
 mod journal;
+pub mod lab;
 mod leaks;
 mod pass;
 mod plan;
@@ -69,6 +72,7 @@ pub use device::{Access, Device};
 #[doc(hidden)]
 pub use journal::reprint_journal;
 pub use pmukit_core as vocabulary;
+pub use pmukit_registers as catalogue;
 pub use pmukit_x86 as x86;
 pub use recovery::{Recovered, Recovery};
 pub use session::restore_all;

@@ -4,6 +4,7 @@ use pmukit_core::Failure;
 
 use crate::Msr;
 use crate::device::Device;
+use crate::edits::{self, Standing};
 use crate::journal::{Entry, Folder, Record};
 use crate::processor::Processor;
 
@@ -59,7 +60,10 @@ impl Msr {
                 Err(failure) => return Err(failure.clone()),
                 Ok(None) => Recovered::Dropped,
                 Ok(Some(record)) if self.is_rehearsal => rehearse(device, record)?,
-                Ok(Some(record)) => restore(device, record)?,
+                Ok(Some(record)) => {
+                    let others = Standing::find(folder, &device.boot_id()?, &entry.name)?;
+                    restore(device, record, &others)?
+                }
             };
             if !self.is_rehearsal {
                 folder.remove(&entry.name)?;
@@ -72,10 +76,13 @@ impl Msr {
 }
 
 /// One CPU's failure does not keep the others from being restored.
-fn restore(device: &dyn Device, record: &Record) -> Result<Recovered, Failure> {
+fn restore(device: &dyn Device, record: &Record, others: &Standing) -> Result<Recovered, Failure> {
     let (mut registers, mut taken_over, mut first_failure) = (0, 0, Ok(()));
-    for cpu in &record.cpus {
-        match Processor::enumerate(device, cpu.cpu, &[]).and_then(|it| cpu.restore(device, &it)) {
+    let counting = record.cpus.iter().map(|cpu| {
+        Processor::enumerate(device, cpu.cpu, &[]).and_then(|it| cpu.restore(device, &it))
+    });
+    for outcome in counting.chain([edits::undo(device, record, others)]) {
+        match outcome {
             Ok(undone) => {
                 registers += undone.restored;
                 taken_over += undone.taken_over;
@@ -96,6 +103,11 @@ fn rehearse(recorder: &dyn Device, record: &Record) -> Result<Recovered, Failure
             recorder.write(cpu.cpu, address, before)?;
         }
     }
-    let registers = record.cpus.iter().map(|cpu| cpu.controls.len()).sum();
+    for edit in &record.edits {
+        let others = recorder.read(edit.cpu, edit.address)? & !edit.mask;
+        recorder.write(edit.cpu, edit.address, others | edit.original)?;
+    }
+    let registers =
+        record.cpus.iter().map(|cpu| cpu.controls.len()).sum::<usize>() + record.edits.len();
     Ok(Recovered::Restored { registers, taken_over: 0 })
 }

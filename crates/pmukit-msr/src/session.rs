@@ -17,10 +17,25 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const TURN: Duration = Duration::from_millis(20);
 
 /// With the process that opened each, since a forked child must leave them alone.
-static OPEN_RUNS: Mutex<Vec<(u32, Weak<Mutex<Run>>)>> = Mutex::new(Vec::new());
+static OPEN_RUNS: Mutex<Vec<(u32, Weak<dyn Restore>)>> = Mutex::new(Vec::new());
 static LAST_OPENER: AtomicU32 = AtomicU32::new(0);
 
-/// Stops every open session of this process and restores its registers. The sessions can still be
+/// Something that has changed registers.
+pub(crate) trait Restore: Send + Sync {
+    fn restore(&self) -> Result<(), Failure>;
+}
+
+impl Restore for Mutex<Run> {
+    fn restore(&self) -> Result<(), Failure> {
+        let mut run = locked(self);
+        // A failed stop marks the counts, and is no reason not to restore.
+        let _ = run.stop();
+        run.close()
+    }
+}
+
+/// Stops every open session of this process, and restores its registers and those of any
+/// [`Applied`](crate::lab::Applied). The sessions can still be
 /// read, and cannot be started again.
 ///
 /// Dropping a session and `exit` do this anyway. Call it before ending the process in another way:
@@ -33,25 +48,19 @@ pub fn restore_all() -> Result<(), Failure> {
         return Ok(());
     }
     let own = |(opener, run): &(u32, Weak<_>)| run.upgrade().filter(|_| *opener == pid);
-    let runs: Vec<Arc<Mutex<Run>>> = locked(&OPEN_RUNS).iter().filter_map(own).collect();
-    let close = |run: &Arc<Mutex<Run>>| {
-        let mut run = locked(run);
-        // A failed stop marks the counts, and is no reason not to restore.
-        let _ = run.stop();
-        run.close()
-    };
-    runs.iter().map(close).fold(Ok(()), Result::and)
+    let runs: Vec<Arc<dyn Restore>> = locked(&OPEN_RUNS).iter().filter_map(own).collect();
+    runs.iter().map(|run| run.restore()).fold(Ok(()), Result::and)
 }
 
-fn register(run: &Arc<Mutex<Run>>, pid: u32) {
+pub(crate) fn register(run: Weak<dyn Restore>) {
     extern "C" fn restore_at_exit() {
         let _ = restore_all();
     }
     static HOOK: Once = Once::new();
     HOOK.call_once(|| sys::at_exit(restore_at_exit));
-    let mut runs = locked(&OPEN_RUNS);
+    let (mut runs, pid) = (locked(&OPEN_RUNS), std::process::id());
     runs.retain(|(_, run)| run.strong_count() > 0);
-    runs.push((pid, Arc::downgrade(run)));
+    runs.push((pid, run));
     LAST_OPENER.store(pid, Ordering::Release);
 }
 
@@ -80,7 +89,7 @@ impl MsrSession {
         let interval = interval.max(Duration::from_micros(100));
         let parts: Vec<_> = run.tallies().map(|(part, _)| part).collect();
         let (run, opener) = (Arc::new(Mutex::new(run)), std::process::id());
-        register(&run, opener);
+        register(Arc::downgrade(&run) as _);
         let keep = || {
             let (sender, closed) = mpsc::channel();
             let run = run.clone();

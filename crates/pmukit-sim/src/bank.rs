@@ -9,6 +9,8 @@ use pmukit_core::{Counter, CounterSet};
 pub(crate) enum Behaviour {
     /// It holds the `valid` bits and faults on any other.
     Control { valid: u64, interrupts: u64 },
+    /// The same, outside the PMU. Once a `lock` bit is set, any change faults.
+    Setting { valid: u64, lock: u64 },
     /// A count that faults on a bit above its width.
     Count { width: u32 },
     /// A count that takes 32 bits and extends bit 31.
@@ -92,6 +94,11 @@ impl Bank {
         let old = self.get(home);
         let (new, interrupts) = match behaviour {
             Behaviour::Control { valid, interrupts } if value & !valid == 0 => (value, interrupts),
+            Behaviour::Setting { valid, lock }
+                if value & !valid == 0 && (old & lock == 0 || value == old) =>
+            {
+                (value, 0)
+            }
             Behaviour::Count { width } if value <= low_bits(width) => (value, 0),
             Behaviour::SignExtendedCount { width } => (value as i32 as u64 & low_bits(width), 0),
             Behaviour::Clears => (old & !value, 0),

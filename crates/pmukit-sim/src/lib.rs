@@ -19,6 +19,9 @@
 //! # Ok::<(), pmukit_sim::Fault>(())
 //! ```
 //!
+//! It also has the registers that people experiment with, such as the prefetchers' and the power
+//! limits, and a made-up workload that answers to them: see [`Machine::work_until`].
+//!
 //! It shares no code with pmukit's encoders, so it can judge them. It does not model PEBS,
 //! PERF_METRICS, uncore counters, bogus micro-operations, forced overflow, extended cascading or
 //! errata, and it knows of no event but those in the script.
@@ -30,6 +33,7 @@ mod event_select;
 mod machine;
 mod model;
 mod netburst;
+mod platform;
 mod script;
 
 pub use machine::{Fault, Machine, Trouble};

@@ -10,10 +10,9 @@ use pmukit_core::{
 use crate::bank::{Bank, low_bits};
 use crate::event_select::Layout;
 use crate::model::Design;
-use crate::{Burst, Model, Signal, netburst};
+use crate::{Burst, Model, Signal, netburst, platform};
 
 const TSC: u32 = 0x10;
-const MISC_ENABLE: u32 = 0x1a0;
 const FREQUENCY: [(Signal, u32); 2] = [(Signal::Mperf, 0xe7), (Signal::Aperf, 0xe8)];
 /// Free-running registers have been running since power-on.
 const UPTIME: u64 = 1_000_000;
@@ -53,6 +52,8 @@ pub struct Machine {
     cores: Vec<Bank>,
     package: Bank,
     nanoseconds: u64,
+    /// How far each core has run the made-up workload.
+    worked: Vec<u64>,
     accesses: u64,
     troubles: BTreeMap<u64, Trouble>,
     killed: bool,
@@ -67,7 +68,10 @@ fn energy_registers(model: Model) -> Option<(u32, &'static [(EnergyDomain, u32)]
         Model::SapphireRapids => {
             Some((0x606, &[(Package, 0x611), (Dram, 0x619), (Platform, 0x64d)]))
         }
-        Model::AlderLake => Some((0x606, &[(Package, 0x611), (Cores, 0x639), (Graphics, 0x641)])),
+        Model::SkylakeX => Some((0x606, &[(Package, 0x611)])),
+        Model::AlderLake | Model::Skylake => {
+            Some((0x606, &[(Package, 0x611), (Cores, 0x639), (Graphics, 0x641)]))
+        }
         Model::Zen2 | Model::Zen4 => {
             Some((0xc001_0299, &[(Package, 0xc001_029b), (Cores, 0xc001_029a)]))
         }
@@ -91,7 +95,9 @@ impl Machine {
                 }
             }
         }
+        platform::declare_package(&mut package, model);
         Self {
+            worked: vec![UPTIME; cores.len()],
             model,
             cpus,
             cores,
@@ -197,6 +203,33 @@ impl Machine {
         Ok(())
     }
 
+    /// Moves the clock on to `time`, and has `cpu` run a made-up workload until then, in place of a
+    /// script. It has cycles, instructions, branches, cache misses and energy, which answer to the
+    /// prefetchers, turbo and the power limit. A Pentium 4's counters see none of it.
+    pub fn work_until(&mut self, cpu: CpuNumber, time: Duration) -> Result<(), Fault> {
+        let (index, before) = (self.core_index(cpu)?, self.nanoseconds);
+        let now = before.max(time.as_nanos() as u64);
+        let since = std::mem::replace(&mut self.worked[index], now);
+        if since == now {
+            return Ok(());
+        }
+        for burst in platform::workload(&self.cores[index], self.model, now - since) {
+            self.emit(cpu, &burst)?;
+        }
+        self.nanoseconds = now;
+        for &(domain, address) in energy_registers(self.model).map_or(&[][..], |(_, all)| all) {
+            let watts = platform::watts(&self.package, domain);
+            let (bank, watts, since) = match self.cores[index].read(address) {
+                Some(_) => (&mut self.cores[index], 5, since),
+                None => (&mut self.package, watts, before),
+            };
+            let counts = |time| ((u128::from(time) * u128::from(watts)) << 14) / 1_000_000_000;
+            let gain = (counts(now) - counts(since)) as u64;
+            bank.set(address, bank.get(address).wrapping_add(gain) & low_bits(32));
+        }
+        Ok(())
+    }
+
     /// Lets time pass with every CPU halted.
     pub fn idle(&mut self, time: Duration) {
         self.nanoseconds = self.nanoseconds.wrapping_add(time.as_nanos() as u64);
@@ -293,7 +326,8 @@ impl Machine {
         value: u64,
     ) -> Result<bool, Fault> {
         let index = self.core_index(cpu)?;
-        self.cores[index].write(address.0, value).ok_or(Fault::Protection)
+        let core = self.cores[index].write(address.0, value);
+        core.or_else(|| self.package.write(address.0, value)).ok_or(Fault::Protection)
     }
 
     fn core_index(&self, cpu: CpuNumber) -> Result<usize, Fault> {
@@ -313,10 +347,7 @@ fn core(model: Model, cpu: CpuNumber) -> Bank {
         Some(layout) => layout.declare(&mut bank),
         None => netburst::declare(&mut bank, model.threads_per_core() > 1),
     }
-    if matches!(design, Design::NetBurst | Design::Intel(_)) {
-        let counters_available = 1 << 7;
-        bank.declare_constant(MISC_ENABLE, counters_available);
-    }
+    platform::declare_core(&mut bank, model, design);
     if matches!(design, Design::Intel(_) | Design::Zen { .. }) {
         FREQUENCY.into_iter().for_each(|(_, address)| bank.declare_constant(address, UPTIME));
     }

@@ -15,6 +15,10 @@ pub enum Model {
     Pentium4HyperThreaded,
     /// A Penryn: two general and three fixed counters of 40 bits, and a global control.
     Core2,
+    /// Four general and three fixed counters of 48 bits, offcore and front-end registers, RAPL.
+    Skylake,
+    /// The same as a server.
+    SkylakeX,
     /// Eight general and four fixed counters of 48 bits, offcore and front-end registers, RAPL.
     SapphireRapids,
     /// A hybrid part. Even CPUs are like Sapphire Rapids; odd ones are Gracemont, with six general
@@ -59,6 +63,13 @@ const GOLDEN_COVE: IntelDesign = IntelDesign {
     offcore: Some([0x012a, 0x012b]),
     front_end: true,
 };
+const SKYLAKE: IntelDesign = IntelDesign {
+    version: 4,
+    general: 4,
+    fixed: 3,
+    offcore: Some([0x01b7, 0x01bb]),
+    ..GOLDEN_COVE
+};
 const GRACEMONT: IntelDesign = IntelDesign {
     general: 6,
     fixed: 3,
@@ -70,11 +81,27 @@ const GRACEMONT: IntelDesign = IntelDesign {
 const EXTENDED: u32 = 0x8000_0000;
 
 impl Model {
+    /// Every model. Of two with one identity, the plainer comes first.
+    pub const ALL: &[Self] = &[
+        Self::P6,
+        Self::Pentium4,
+        Self::Pentium4HyperThreaded,
+        Self::Core2,
+        Self::Skylake,
+        Self::SkylakeX,
+        Self::SapphireRapids,
+        Self::AlderLake,
+        Self::K8,
+        Self::Zen2,
+        Self::Zen4,
+    ];
+
     pub(crate) fn design(self, cpu: CpuNumber) -> Design {
         match self {
             Self::P6 => Design::P6,
             Self::Pentium4 | Self::Pentium4HyperThreaded => Design::NetBurst,
             Self::Core2 => Design::Intel(PENRYN),
+            Self::Skylake | Self::SkylakeX => Design::Intel(SKYLAKE),
             Self::AlderLake if cpu.0 % 2 == 1 => Design::Intel(GRACEMONT),
             Self::SapphireRapids | Self::AlderLake => Design::Intel(GOLDEN_COVE),
             Self::K8 => Design::K8,
@@ -97,6 +124,8 @@ impl Model {
             Self::P6 => (0x686, 2, 0),
             Self::Pentium4 | Self::Pentium4HyperThreaded => (0xf41, 5, EXTENDED + 8),
             Self::Core2 => (0x1_0676, 0xa, EXTENDED + 8),
+            Self::Skylake => (0x5_06e3, 0x16, EXTENDED + 8),
+            Self::SkylakeX => (0x5_0654, 0x16, EXTENDED + 8),
             Self::SapphireRapids => (0x8_06f8, 0x20, EXTENDED + 8),
             Self::AlderLake => (0x9_0672, 0x20, EXTENDED + 8),
             Self::K8 => (0xf5a, 1, EXTENDED + 0x18),

@@ -26,6 +26,11 @@ pub trait Device: fmt::Debug + Send + Sync {
     /// Its name in messages, such as `msr-safe`.
     fn name(&self) -> &'static str;
 
+    /// Whether its values are made up.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// The online CPUs.
     fn cpus(&self) -> Result<CpuSet, Failure>;
 

@@ -20,9 +20,13 @@ const SUFFIX: &str = ".journal";
 const LARGEST_JOURNAL: u64 = 64 << 20;
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
+pub(crate) fn user() -> u32 {
+    geteuid().as_raw()
+}
+
 /// It depends on no environment variable, so that all runs of one user meet.
 pub(crate) fn default_path() -> PathBuf {
-    match geteuid().as_raw() {
+    match user() {
         0 if cfg!(target_os = "linux") => "/run/pmukit".into(),
         0 => "/var/run/pmukit".into(),
         user => format!("/tmp/pmukit-{user}").into(),
@@ -66,7 +70,7 @@ impl OpenJournal {
 }
 
 fn is_private(file: &File) -> bool {
-    file.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw() && it.mode() & 0o077 == 0)
+    file.metadata().is_ok_and(|it| it.uid() == user() && it.mode() & 0o077 == 0)
 }
 
 fn untrusted(path: &Path) -> Failure {

@@ -12,9 +12,11 @@ mod record;
 #[path = "no_folder.rs"]
 mod folder;
 
+#[cfg(feature = "simulator")]
+pub(crate) use folder::user;
 pub(crate) use folder::{Folder, FolderLock, OpenJournal, default_path};
 pub use record::reprint_journal;
-pub(crate) use record::{CpuRecord, Record, SavedControl, SavedCount};
+pub(crate) use record::{CpuRecord, Edit, Record, SavedControl, SavedCount};
 
 /// A file found in the folder.
 #[derive(Debug)]

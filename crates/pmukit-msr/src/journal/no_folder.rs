@@ -16,6 +16,11 @@ pub(crate) struct OpenJournal;
 #[derive(Debug)]
 pub(crate) struct FolderLock;
 
+#[cfg(feature = "simulator")]
+pub(crate) fn user() -> u32 {
+    0
+}
+
 pub(crate) fn default_path() -> PathBuf {
     PathBuf::new()
 }

@@ -7,15 +7,19 @@
 //! cpu NUMBER BANK COUNTERS                 (any number, each followed by its registers)
 //! control ADDRESS MASK BEFORE WRITTEN...
 //! count ADDRESS BEFORE
+//! order NUMBER                             (version 2)
+//! edit CPU ADDRESS MASK ORIGINAL WRITTEN   (version 2, any number)
 //! end
 //! ```
+//!
+//! A run with no edits writes version 1, which every release can recover.
 
 use std::fmt;
 use std::path::Path;
 
 use pmukit_core::{Cause, CounterSet, CpuNumber, Failure, RegisterAddress};
 
-const VERSION: u32 = 1;
+const LATEST: u32 = 2;
 
 /// One run. It prints as its journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +27,20 @@ pub(crate) struct Record {
     boot: String,
     pub(crate) pid: u32,
     pub(crate) cpus: Vec<CpuRecord>,
+    /// Above that of every run whose edits stood when this one made its own.
+    pub(crate) order: u32,
+    pub(crate) edits: Vec<Edit>,
+}
+
+/// Some bits of any register, changed for the length of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Edit {
+    pub(crate) cpu: CpuNumber,
+    pub(crate) address: RegisterAddress,
+    pub(crate) mask: u64,
+    /// Their value before this run and any other that was standing then.
+    pub(crate) original: u64,
+    pub(crate) written: u64,
 }
 
 /// What a run takes on one CPU.
@@ -55,7 +73,8 @@ pub(crate) struct SavedCount {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "pmukit-journal {VERSION}\nboot {}\npid {}", self.boot, self.pid)?;
+        let version = if self.edits.is_empty() { 1 } else { 2 };
+        writeln!(f, "pmukit-journal {version}\nboot {}\npid {}", self.boot, self.pid)?;
         for CpuRecord { cpu, bank, counters, controls, counts } in &self.cpus {
             writeln!(f, "cpu {cpu} {bank} {:#x}", counters.bits())?;
             for SavedControl { address, mask, before, written } in controls {
@@ -66,6 +85,12 @@ impl fmt::Display for Record {
             for SavedCount { address, before } in counts {
                 writeln!(f, "count {address} {before:#x}")?;
             }
+        }
+        if !self.edits.is_empty() {
+            writeln!(f, "order {}", self.order)?;
+        }
+        for Edit { cpu, address, mask, original, written } in &self.edits {
+            writeln!(f, "edit {cpu} {address} {mask:#x} {original:#x} {written:#x}")?;
         }
         writeln!(f, "end")
     }
@@ -85,7 +110,7 @@ fn one_word(text: &str) -> String {
 
 impl Record {
     pub(crate) fn new(boot: &str, cpus: Vec<CpuRecord>) -> Self {
-        Self { boot: one_word(boot), pid: std::process::id(), cpus }
+        Self { boot: one_word(boot), pid: std::process::id(), cpus, order: 0, edits: Vec::new() }
     }
 
     /// `None` for a journal that was not written since this `boot`, whatever its version.
@@ -113,12 +138,14 @@ impl Record {
         if !is_this_boot {
             // A file that ends inside the ID says nothing about its boot.
             return next().map(|_| None);
-        } else if version != VERSION {
-            let message = format!("the journal {path} has version {version}, not {VERSION}");
+        } else if !(1..=LATEST).contains(&version) {
+            let message = format!(
+                "the journal {path} has version {version}, which this release does not know"
+            );
             return Err(Failure::new(Cause::Unsupported, message)
                 .with_remedy("run `pmukit msr recover` from the release that wrote it"));
         }
-        let mut record = Self { boot, pid: decimal(header("pid")?)?, cpus: Vec::new() };
+        let mut record = Self { boot, pid: decimal(header("pid")?)?, ..Self::new("", Vec::new()) };
         loop {
             match next()? {
                 (line, _) if line.trim() == "end" => break,
@@ -148,6 +175,12 @@ impl Record {
             ["count", at, before] => {
                 let count = SavedCount { address: address(at)?, before: hex(before)? };
                 self.cpus.last_mut()?.counts.push(count);
+            }
+            ["order", order] => self.order = order.parse().ok()?,
+            ["edit", cpu, at, mask, original, written] => {
+                let (cpu, address, mask) = (CpuNumber(cpu.parse().ok()?), address(at)?, hex(mask)?);
+                let (original, written) = (hex(original)? & mask, hex(written)? & mask);
+                self.edits.push(Edit { cpu, address, mask, original, written });
             }
             _ => return None,
         }

@@ -43,7 +43,7 @@ fn check(simulated: &SimulatedMsr, expected: Result<Recovered, Cause>) {
 #[test]
 fn a_journal_is_judged_by_its_version_and_its_boot() {
     let restored = Ok(Recovered::Restored { registers: 3, taken_over: 0 });
-    let newer = VERSION_1.replace("journal 1", "journal 2");
+    let newer = VERSION_1.replace("journal 1", "journal 3");
     for (text, expected) in [
         (VERSION_1.to_owned(), restored),
         (format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n")), restored),
