@@ -1,6 +1,5 @@
 //! The back end: scopes to the driver's modes, and events to admitted counters.
 
-use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,27 +12,13 @@ use pmukit_core::{
 
 use crate::abi::{self, Class, Place};
 use crate::allocate::{allocate, explain};
+use crate::clock::Clock;
 use crate::driver::Driver;
 use crate::names::needs_no_counter;
 use crate::recipe::{Recipe, general_class};
 use crate::session::{Counting, HwpmcSession, Reach};
 use crate::sys::Libpmc;
 use crate::widen::Widener;
-
-#[derive(Clone)]
-pub(crate) struct Clock(Arc<dyn Fn() -> Duration + Send + Sync + RefUnwindSafe>);
-
-impl Clock {
-    pub(crate) fn now(&self) -> Duration {
-        self.0()
-    }
-}
-
-impl fmt::Debug for Clock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Clock")
-    }
-}
 
 /// Counting through FreeBSD's hwpmc driver.
 #[derive(Clone, Debug)]

@@ -31,6 +31,7 @@
 mod abi;
 mod allocate;
 mod backend;
+mod clock;
 mod driver;
 mod errno;
 mod names;

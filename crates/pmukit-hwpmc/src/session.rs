@@ -12,7 +12,7 @@ use std::time::Duration;
 use pmukit_core::sample::Overflow;
 use pmukit_core::{Admission, Cause, Failure, Part, Session, Tally};
 
-use crate::backend::Clock;
+use crate::clock::Clock;
 use crate::driver::{Driver, Pmc};
 use crate::widen::Widener;
 

@@ -183,13 +183,6 @@ impl X86Pmu {
     }
 }
 
-pub(crate) fn privilege(user: bool, kernel: bool) -> Privilege {
-    let mut levels = Privilege::empty();
-    levels.set(Privilege::USER, user);
-    levels.set(Privilege::KERNEL, kernel);
-    levels
-}
-
 /// What `request` needs in each replay register, or 0.
 pub(crate) fn replay_values(request: &Request) -> [(Register, u64); 2] {
     let Tagging { pebs_enable, pebs_matrix_vert, .. } = request.selection.tagging;

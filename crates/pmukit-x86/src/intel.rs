@@ -5,11 +5,10 @@ use pmukit_core::{
     Width, X86Identity,
 };
 
-use crate::encode::privilege;
 use crate::error::EncodeError;
 use crate::extra::{self, ExtraEvent};
 use crate::microarchitecture::Microarchitecture;
-use crate::registers::{EventSelect, FixedControl, IntelEventSelect};
+use crate::registers::{EventSelect, FixedControl, IntelEventSelect, privilege};
 
 const fn named(name: &'static str, address: u32) -> Register {
     Register::new(name, RegisterAddress(address))

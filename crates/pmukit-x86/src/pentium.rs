@@ -118,7 +118,7 @@ impl Pentium {
         if self.has_privilege_bits() {
             request.selection.filter.pin_control = selector.has(Cesr::PIN_CONTROL);
             request.privilege =
-                crate::encode::privilege(selector.has(Cesr::USER), selector.has(Cesr::KERNEL));
+                crate::registers::privilege(selector.has(Cesr::USER), selector.has(Cesr::KERNEL));
         }
         request
     }

@@ -12,7 +12,7 @@
 //! # Ok::<(), pmukit_core::FieldOverflow>(())
 //! ```
 
-use pmukit_core::{Field, FieldOverflow};
+use pmukit_core::{Field, FieldOverflow, Privilege};
 
 macro_rules! register {
     ($(#[$doc:meta])* $name:ident {
@@ -170,4 +170,12 @@ register! {
         STORES = "stores" [1:1] "tag stores",
         BRANCHES = "branches" [4:4] "tag branches",
     }
+}
+
+/// The levels that a selector's two ring bits stand for.
+pub(crate) fn privilege(user: bool, kernel: bool) -> Privilege {
+    let mut levels = Privilege::empty();
+    levels.set(Privilege::USER, user);
+    levels.set(Privilege::KERNEL, kernel);
+    levels
 }

@@ -3,10 +3,9 @@
 use pmukit_core::{Field, Privilege, Request, Route, Selection, Virtualization};
 
 use crate::amd::Amd;
-use crate::encode::privilege;
 use crate::error::{EncodeError, refuse_any};
 use crate::intel::Intel;
-use crate::registers::{AmdEventSelect, EventSelect, IntelEventSelect};
+use crate::registers::{AmdEventSelect, EventSelect, IntelEventSelect, privilege};
 
 /// The whole of a code or mask that a selector holds in two places.
 const SPLIT_EVENT: Field = Field::bits("event", 11, 0);

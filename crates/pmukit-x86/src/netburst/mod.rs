@@ -9,8 +9,8 @@ use pmukit_core::{
     Route, Selection, X86Identity,
 };
 
-use crate::encode::privilege;
 use crate::error::{EncodeError, refuse_any};
+use crate::registers::privilege;
 use crate::registers::{Cccr, Escr};
 use wiring::EscrWiring;
 
