@@ -189,3 +189,12 @@ impl Busy<'_> {
         Self { counters, claims: &[] }
     }
 }
+
+/// Where one demand goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Seat {
+    /// Its counter; the even one, if it is [paired](Demand::paired).
+    pub counter: u8,
+    /// Its route, by position in [`Demand::routes`].
+    pub route: u8,
+}

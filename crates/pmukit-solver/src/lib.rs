@@ -43,11 +43,11 @@ mod routing;
 
 #[cfg(feature = "alloc")]
 pub use conflict::{Cause, Conflict, conflict, minimal_clash};
-pub use demand::{Busy, Claim, Demand, Route, TooComplex};
+pub use demand::{Busy, Claim, Demand, Route, Seat, TooComplex};
 pub use groups::GroupSet;
 #[cfg(feature = "alloc")]
 pub use passes::{Effort, Split, Unplaceable, fewest_groups, fewest_passes, fewest_passes_where};
-pub use place::{Seat, Seats, place};
+pub use place::{Seats, place};
 
 /// The number of counters, and so the most events that one placement holds.
 pub const MAX_COUNTERS: usize = u64::BITS as usize;

@@ -5,16 +5,7 @@ use core::fmt;
 use core::ops::Deref;
 
 use crate::matching::Matching;
-use crate::{Busy, Demand, MAX_COUNTERS, routing};
-
-/// Where one demand goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Seat {
-    /// Its counter; the even one, if it is [paired](Demand::paired).
-    pub counter: u8,
-    /// Its route, by position in [`Demand::routes`].
-    pub route: u8,
-}
+use crate::{Busy, Demand, MAX_COUNTERS, Seat, routing};
 
 /// A slice of one [`Seat`] for each demand, held inline.
 #[derive(Clone, Copy)]

@@ -21,7 +21,8 @@ pub(super) struct Division {
 
 /// Finds rounds that each fit on all of `cores`.
 pub(super) fn divide(cores: &[CoreEvents<'_>], units: &[Unit]) -> Result<Division, PlanError> {
-    let Some(first) = cores.first() else {
+    // The core with the fewest counters gives the best bounds.
+    let Some(first) = cores.iter().min_by_key(|core| core.rules.counters.len()) else {
         return Ok(Division { rounds: Vec::new(), proved: true });
     };
     let fit = |events: &[usize]| cores.iter().all(|core| core.fit(events));

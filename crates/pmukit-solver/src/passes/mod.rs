@@ -106,7 +106,7 @@ pub fn fewest_passes_where<B: AsRef<[Demand]>>(
     let bundles: Vec<&[Demand]> = bundles.iter().map(AsRef::as_ref).collect();
     order.sort_by_cached_key(|&bundle| Reverse(awkwardness(bundles[bundle], busy)));
     let at_least = bound::passes_needed(&bundles, busy).max(2);
-    Ok(partition::search(&order, at_least, effort, &mut fits))
+    Ok(partition::search(&bundles, busy, &order, at_least, effort, &mut fits))
 }
 
 /// The largest share of a pass that a bundle takes in any respect. Awkward bundles go in first.

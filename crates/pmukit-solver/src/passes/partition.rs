@@ -1,10 +1,11 @@
-//! Divides bundles among passes, knowing only which sets fit: first fit, then a few reshuffles,
+//! Divides bundles among passes by asking which sets fit: first fit, then a few reshuffles,
 //! then branch and bound, stopping as soon as a lower bound is met.
 
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::{Effort, Split};
+use crate::{Busy, Demand, place};
 
 const RESHUFFLES: usize = 6;
 const RIVAL_SEEDS: usize = 8;
@@ -14,6 +15,8 @@ const MOST_BUNDLES_SEARCHED: usize = 256;
 type Passes = Vec<Vec<usize>>;
 
 struct Search<'a> {
+    bundles: &'a [&'a [Demand]],
+    busy: Busy<'a>,
     fits: &'a mut dyn FnMut(&[usize]) -> bool,
     effort: Effort,
     at_least: usize,
@@ -22,12 +25,14 @@ struct Search<'a> {
 
 /// `order` holds every bundle, the most awkward first. Each must fit by itself.
 pub(super) fn search(
+    bundles: &[&[Demand]],
+    busy: Busy<'_>,
     order: &[usize],
     at_least: usize,
     effort: Effort,
     fits: &mut dyn FnMut(&[usize]) -> bool,
 ) -> Split {
-    let mut search = Search { fits, effort, at_least, best: Vec::new() };
+    let mut search = Search { bundles, busy, fits, effort, at_least, best: Vec::new() };
     search.best = search.first_fit(order);
     search.effort = effort;
     search.reshuffle();
@@ -58,9 +63,20 @@ impl Search<'_> {
     }
 
     fn first_fit(&mut self, order: &[usize]) -> Passes {
-        let mut passes = Passes::new();
+        let (mut passes, mut demands) = (Passes::new(), Vec::new());
+        // Passes that had no counters for the previous bundle have none for its like either.
+        let (mut previous, mut closed) = (&[][..], 0);
         for &bundle in order {
-            if !passes.iter_mut().any(|pass| self.join(pass, bundle)) {
+            if core::mem::replace(&mut previous, self.bundles[bundle]) != previous {
+                closed = 0;
+            }
+            let is_closed = |pass: &&Vec<usize>| {
+                demands.clear();
+                demands.extend(pass.iter().chain([&bundle]).flat_map(|&it| self.bundles[it]));
+                place::<&Demand>(&demands, self.busy).is_none()
+            };
+            closed += passes[closed..].iter().take_while(is_closed).count();
+            if !passes[closed..].iter_mut().any(|pass| self.join(pass, bundle)) {
                 passes.push(alloc::vec![bundle]);
             }
         }
