@@ -35,6 +35,8 @@ step env RUSTDOCFLAGS=-Dwarnings cargo doc --workspace --no-deps
 step cargo deny check licenses
 step cargo package --workspace --allow-dirty --no-verify --quiet
 step cargo xtask codegen --check
+step cargo xtask api
+step cargo xtask outside
 step cargo xtask cross
 for guest in arm64 ppc64 x86 bochs; do
   step cargo xtask vm "$guest"

@@ -1,4 +1,4 @@
-//! The facade's default features stay light.
+//! The facade's default features stay light, and the planner stands alone.
 
 use std::process::Command;
 
@@ -18,5 +18,13 @@ fn the_facade_needs_no_command_line_elf_or_json_crate() {
         let has = |names: &[String]| names.iter().any(|name| name.contains(kind));
         assert!(has(&command), "the command no longer uses {kind}: look for its replacement");
         assert!(!has(&facade), "{kind} is among {facade:?}");
+    }
+}
+
+#[test]
+fn the_planner_needs_no_back_end_or_operating_system() {
+    let planner = dependencies("pmukit-plan");
+    for name in ["pmukit-perf", "pmukit-msr", "pmukit-perfctr", "pmukit-hwpmc", "libc", "rustix"] {
+        assert!(!planner.iter().any(|it| it == name), "{name} is among {planner:?}");
     }
 }

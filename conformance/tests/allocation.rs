@@ -26,17 +26,19 @@ fn hex(text: &str) -> u64 {
 }
 
 fn plan(target: &Target, names: &[&str]) -> Plan {
+    try_plan(target, names).unwrap_or_else(|error| panic!("{names:?}: {error}"))
+}
+
+fn try_plan(target: &Target, names: &[&str]) -> Result<Plan, PlanError> {
     let events = target
         .resolve(&names.join(","), Syntax::Pfm)
         .unwrap_or_else(|error| panic!("{names:?}: {error}"));
-    let plan = target
-        .plan(&events, &PlanOptions::default())
-        .unwrap_or_else(|error| panic!("{names:?}: {error}"));
+    let plan = target.plan(&events, &PlanOptions::default())?;
     let mut placed = plan.rounds().concat();
     placed.sort_unstable();
     assert!(placed.into_iter().eq(0..names.len()), "{names:?}: each event must be placed once");
     assert_eq!(plan.conflict().is_none(), plan.passes().len() == 1, "{names:?}");
-    plan
+    Ok(plan)
 }
 
 /// The members must not fit, and must fit without any one of them.
@@ -185,11 +187,22 @@ fn pentium_4() {
     let target = Target::named("netburst_p").unwrap();
     for row in rows(&data, "allocation/p4.tsv") {
         let names: Vec<&str> = row["events"].split(' ').collect();
-        let plan = plan(&target, &names);
-        assert_eq!(plan.conflict().is_none(), row["feasible"] == "yes", "{names:?}");
-        assert!(plan.is_fewest(), "{names:?}");
-        plan.passes().iter().for_each(|pass| reference.assert_valid(&names, pass));
-        if let Some(conflict) = plan.conflict() {
+        let conflict = match try_plan(&target, &names) {
+            Ok(plan) => {
+                assert!(plan.is_fewest(), "{names:?}");
+                plan.passes().iter().for_each(|pass| reference.assert_valid(&names, pass));
+                plan.conflict().cloned()
+            }
+            // Events that share a tagger cannot go to two passes.
+            Err(PlanError::Clash(conflict)) if conflict.remedy().contains("tag for it") => {
+                assert_minimal(&names, conflict.events(), |events| reference.fits(events));
+                assert_eq!(row["feasible"], "no", "{names:?}");
+                continue;
+            }
+            Err(error) => panic!("{names:?}: {error}"),
+        };
+        assert_eq!(conflict.is_none(), row["feasible"] == "yes", "{names:?}");
+        if let Some(conflict) = conflict {
             assert_minimal(&names, conflict.events(), |events| reference.fits(events));
             // A set that is short of ESCRs can also hold a smaller one that is short of counters.
             let causes: &[&str] = match conflict.shortage() {

@@ -18,12 +18,17 @@ const PLACEHOLDER: &str = "file:///path/to/pmukit";
 pub(crate) fn run() -> Result<()> {
     let (sh, root) = (Shell::new()?, crate::workspace_root());
     let built = env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), PathBuf::from);
+    let built = std::path::absolute(built)?;
     // One workspace and one build folder, so that each crate is built once.
     let folder = root.join("target/outside");
     sh.change_dir(root);
-    sh.set_var("CARGO_TARGET_DIR", std::path::absolute(&built)?);
+    sh.set_var("CARGO_TARGET_DIR", &built);
     cmd!(sh, "cargo build --quiet --package pmukit-cli").run()?;
-    lay_out(&sh, root, &folder)?;
+    // Cargo keeps what it builds from each URL, so checkouts that share a build folder share a URL.
+    let origin = built.join("outside.git");
+    sh.remove_path(&origin)?;
+    cmd!(sh, "git clone --quiet --bare {root} {origin}").run()?;
+    lay_out(&sh, &format!("file://{}", origin.display()), &folder)?;
     sh.change_dir(&folder);
 
     let hosted = ["--workspace", "--exclude=outside-bare-metal"];
@@ -45,14 +50,14 @@ pub(crate) fn run() -> Result<()> {
 }
 
 /// The release without its crates' code, with the programs of `outside/` in their place.
-fn lay_out(sh: &Shell, root: &Path, folder: &Path) -> Result<()> {
+fn lay_out(sh: &Shell, url: &str, folder: &Path) -> Result<()> {
     release::unpack(sh, folder)?;
     let _inside = sh.push_dir(folder);
-    let url = format!("file://{}", root.display());
+    let root = crate::workspace_root();
     cmd!(sh, "cp -r {root}/outside {root}/Cargo.lock .").quiet().run()?;
     for program in sh.read_dir("outside")? {
         let manifest = program.join("Cargo.toml");
-        sh.write_file(&manifest, sh.read_file(&manifest)?.replace(PLACEHOLDER, &url))?;
+        sh.write_file(&manifest, sh.read_file(&manifest)?.replace(PLACEHOLDER, url))?;
     }
 
     let mut manifest = String::new();

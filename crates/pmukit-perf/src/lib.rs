@@ -2,8 +2,8 @@
 //! encodings, from pmukit's tables or from anywhere else.
 //!
 //! ```
-//! use pmukit_core::{Backend, Children, PerfEncoding, PerfType, Reading, ResolvedEvent, Scope};
-//! use pmukit_core::{Source, SourceKind, Tally};
+//! use pmukit_perf::vocabulary::{Backend, Children, PerfEncoding, PerfType, Reading, ResolvedEvent, Scope};
+//! use pmukit_perf::vocabulary::{Source, SourceKind, Tally};
 //!
 //! let mut source = Source::new("software".into(), SourceKind::Software);
 //! source.perf = Some(PerfEncoding::new(PerfType::SOFTWARE, 2));
@@ -17,7 +17,7 @@
 //! let mut tallies = vec![Tally::default(); session.parts().len()];
 //! session.read(&mut tallies)?;
 //! println!("{}", Reading::total(tallies.into_iter().map(Reading::from)));
-//! # Ok::<(), pmukit_core::Failure>(())
+//! # Ok::<(), pmukit_perf::vocabulary::Failure>(())
 //! ```
 //!
 //! A [`Session`] holds one descriptor for each event on each thread or CPU, in the kernel's groups.
@@ -52,6 +52,7 @@ use pmukit_core::{Backend, Capabilities, Failure, Finding, ResolvedEvent, Scope,
 
 pub use affinity::{PinnedThread, allowed_cpus, run_on};
 pub use launch::HeldCommand;
+pub use pmukit_core as vocabulary;
 pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};
 #[doc(hidden)]
 pub use sys::is_signal_ignored;

@@ -26,6 +26,7 @@ use pmukit_core::table::EventTable;
 use pmukit_core::{CpuIdentity, Family};
 
 pub use cpu::{Cpu, DefaultEvent};
+pub use pmukit_core as vocabulary;
 
 /// Every known CPU, family by family. The core types of a hybrid part are not listed apart.
 pub fn cpus() -> impl Iterator<Item = Cpu> + Clone {

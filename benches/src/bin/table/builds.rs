@@ -14,10 +14,15 @@ use crate::{sibling, workspace_root};
 type Dependency = (&'static str, Option<&'static [&'static str]>);
 
 const COUNT: &str = include_str!("../../../examples/count.rs");
-const PROGRAMS: [(&str, &str, &[Dependency]); 4] = [
+const PROGRAMS: [(&str, &str, &[Dependency]); 5] = [
     ("An empty program", "fn main() {}", &[]),
     ("The facade", COUNT, &[("pmukit", None)]),
     ("The facade with `amd-zen` alone", COUNT, &[("pmukit", Some(&["amd-zen"]))]),
+    (
+        "`pmukit-plan` with `amd-zen` alone",
+        include_str!("../../../examples/plan_zen.rs"),
+        &[("pmukit-plan", Some(&["amd-zen"]))],
+    ),
     (
         "Zen's tables and the encoder",
         include_str!("../../../examples/encode_zen.rs"),

@@ -190,12 +190,14 @@ fn writes_hold_privilege_and_preloads() {
 }
 
 #[test]
-fn a_tagged_event_without_its_tagger_in_the_same_pass_is_flagged() {
+fn a_tagged_event_is_flagged_without_its_tagger_and_never_parted_from_it() {
     let warnings =
         |events: &str| plan(&format!("--cpu p4 -e {events}"))["warnings"].as_array().unwrap().len();
     assert_eq!(warnings("front_end_event.nbogus"), 1);
     assert_eq!(warnings("front_end_event.nbogus,uops_type.tagloads"), 0);
-    assert_eq!(warnings("front_end_event.nbogus,uops_type.tagloads --reserve 13-17"), 1);
+    let one_counter =
+        arguments("--cpu p4 -e front_end_event.nbogus,uops_type.tagloads --reserve 13-17");
+    pmukit().args(one_counter).assert().code(3);
 }
 
 #[test]
