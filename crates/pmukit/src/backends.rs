@@ -8,61 +8,66 @@ use pmukit_core::{Backend, Cause, CounterSet, CpuSet, Failure, Family, Pmu};
 
 use crate::{Core, Target};
 
-/// Makes [`BackendKind`] from a line for each back end: its variant, name and constructor.
-macro_rules! backends {
-    ($($(#[$doc:meta])* $variant:ident $name:literal => $make:expr,)*) => {
-        /// The back ends that are built in. It parses from and prints as a name, such as `perf`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum BackendKind {
-            $($(#[$doc])* $variant,)*
-        }
-
-        impl BackendKind {
-            /// Every back end, whether or not it works here.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// Its name.
-            pub const fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            /// The back end for `target`'s cores. It touches nothing until it opens events.
-            pub fn for_target(self, target: &Target) -> Box<dyn Backend> {
-                match self {
-                    $(Self::$variant => boxed(target.cores(), $make),)*
-                }
-            }
-        }
-    };
-}
-
-backends! {
+/// The back ends that are built in. It parses from and prints as a name, such as `perf`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BackendKind {
     /// Linux's perf_event.
-    Perf "perf" => |_| pmukit_perf::PerfEvent::default(),
+    Perf,
     /// Raw x86 registers. It is used only when it is named.
-    Msr "msr" => |cores| pmukit_msr::Msr::new(cores.iter().map(|it| it.pmu.clone()).collect()),
+    Msr,
     /// The perfctr driver of patched Linux 2.6 kernels.
-    Perfctr "perfctr" => perfctr,
+    Perfctr,
     /// FreeBSD's hwpmc.
-    Hwpmc "hwpmc" => |cores| pmukit_hwpmc::Hwpmc::new(cores.iter().map(|it| &it.pmu)),
+    Hwpmc,
 }
 
-fn boxed<B: Backend + 'static>(cores: &[Core], make: fn(&[Core]) -> B) -> Box<dyn Backend> {
-    Box::new(make(cores))
+type Make = fn(&[Core]) -> Box<dyn Backend>;
+
+/// A line for each variant, in their order.
+const LIST: &[(BackendKind, &str, Make)] = &[
+    (BackendKind::Perf, "perf", |_| Box::new(pmukit_perf::PerfEvent::default())),
+    (BackendKind::Msr, "msr", |cores| {
+        Box::new(pmukit_msr::Msr::new(pmus(cores).cloned().collect()))
+    }),
+    (BackendKind::Perfctr, "perfctr", perfctr),
+    (BackendKind::Hwpmc, "hwpmc", |cores| Box::new(pmukit_hwpmc::Hwpmc::new(pmus(cores)))),
+];
+
+fn pmus(cores: &[Core]) -> impl Iterator<Item = &Pmu> {
+    cores.iter().map(|core| &core.pmu)
 }
 
 /// The driver is older than hybrid processors, so the first core is the only one.
-fn perfctr(cores: &[Core]) -> impl Backend + use<> {
+fn perfctr(cores: &[Core]) -> Box<dyn Backend> {
     let unknown = Pmu::new("unknown".into(), Family::Other, CounterSet::EMPTY);
     let unknown = Core::new(unknown, Default::default());
     let core = cores.first().unwrap_or(&unknown);
-    pmukit_perfctr::Perfctr::new(&core.pmu, &core.table)
+    Box::new(pmukit_perfctr::Perfctr::new(&core.pmu, &core.table))
 }
 
 impl BackendKind {
+    /// Every back end, whether or not it works here.
+    pub const ALL: &[Self] = &{
+        let (mut all, mut line) = ([Self::Perf; LIST.len()], 0);
+        while line < all.len() {
+            all[line] = LIST[line].0;
+            assert!(all[line] as usize == line, "the list is out of order");
+            line += 1;
+        }
+        all
+    };
+
+    /// Its name.
+    pub const fn as_str(self) -> &'static str {
+        LIST[self as usize].1
+    }
+
+    /// The back end for `target`'s cores. It touches nothing until it opens events.
+    pub fn for_target(self, target: &Target) -> Box<dyn Backend> {
+        LIST[self as usize].2(target.cores())
+    }
+
     /// The one that `PMUKIT_BACKEND` names, or else the system's own.
     pub fn detect() -> Result<Self, Failure> {
         if let Some(name) = std::env::var_os("PMUKIT_BACKEND").filter(|name| !name.is_empty()) {
