@@ -65,6 +65,7 @@ impl X86Pmu {
     }
 
     /// Every register that selects or enables an event, and so all that [`X86Pmu::inspect`] reads.
+    #[doc(hidden)]
     pub fn inspected_registers(&self) -> Vec<Register> {
         use Contents::{Escr, Extra, ReplayEnable, ReplayMatrix};
         let mut registers: Vec<_> =

@@ -49,6 +49,7 @@ impl TableBuilder {
     }
 
     /// How the row called `name` is counted, if it has been added.
+    #[doc(hidden)]
     pub fn selection_mut(&mut self, name: &str) -> Option<&mut Selection> {
         self.rows.get_mut(&name.to_ascii_uppercase()).map(|(_, event)| &mut event.selection)
     }

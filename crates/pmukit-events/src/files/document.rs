@@ -276,6 +276,7 @@ impl Document {
     }
 
     /// Drops the core events for which `keep` is false.
+    #[doc(hidden)]
     pub fn retain_events(&mut self, keep: impl FnMut(&EventRecord) -> bool) {
         self.events.retain(keep);
     }

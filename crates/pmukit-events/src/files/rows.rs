@@ -73,6 +73,7 @@ impl Document {
 
     /// Each row's name and what the file says of it, with the type of core that it belongs to. A
     /// name may come more than once, and then the first counts.
+    #[doc(hidden)]
     pub fn row_descriptions(
         &self,
     ) -> impl Iterator<Item = (String, Option<&str>, Description<'_>)> {

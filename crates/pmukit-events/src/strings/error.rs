@@ -87,6 +87,7 @@ impl EventError {
 
     /// Adds texts that could stand in the span, the likeliest first.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_suggestions(mut self, suggestions: Vec<String>) -> Self {
         self.0.suggestions = suggestions;
         self
@@ -94,6 +95,7 @@ impl EventError {
 
     /// Adds the dialects in which the string is right as it stands.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_dialects(mut self, dialects: Vec<Syntax>) -> Self {
         self.0.dialects = dialects;
         self

@@ -211,6 +211,7 @@ impl Modifiers {
 
     /// Whether any modifier, such as a counter mask, changes which signal is counted.
     #[inline]
+    #[doc(hidden)]
     pub fn changes_event(&self) -> bool {
         self.given & REGISTER_KEYS != 0
     }

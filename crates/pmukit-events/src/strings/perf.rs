@@ -82,11 +82,13 @@ impl<'a> Term<'a> {
     }
 
     /// Whether it is `name`, `period`, `freq` or `percore`, which select no event.
+    #[doc(hidden)]
     pub fn is_common(&self) -> bool {
         self.key.is("name") || self.meaning().is_some_and(|key| !key.changes_registers())
     }
 
     /// Whether it can modify an event of a table, as the common terms and `cmask` can.
+    #[doc(hidden)]
     pub fn is_modifier(&self) -> bool {
         self.key.is("name") || self.meaning().is_some()
     }
