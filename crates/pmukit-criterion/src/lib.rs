@@ -4,7 +4,7 @@
 //! use criterion::Criterion;
 //! use pmukit_criterion::Event;
 //!
-//! fn main() -> Result<(), pmukit::Error> {
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
 //!     let event = Event::new("instructions:u")?;
 //!     let name = event.name();
 //!     let mut criterion = Criterion::default().with_measurement(event).configure_from_args();
