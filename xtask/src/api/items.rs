@@ -70,7 +70,12 @@ fn read(
                     (None, Some(file)) => parse(file)?,
                     (None, None) => Vec::new(),
                 };
-                read(items, [&place[..], &[name.clone()]].concat(), &folder.join(name), all)?;
+                read(
+                    items,
+                    [&place[..], std::slice::from_ref(&name)].concat(),
+                    &folder.join(name),
+                    all,
+                )?;
                 (it.vis, it.ident, Vec::new())
             }
             Item::Use(it) => {
