@@ -5,7 +5,7 @@ set -euo pipefail
 
 packages=(
   binutils cpio g++ gcc libc6-dev
-  golang-go linux-perf python3 # independent witnesses for the tests
+  golang-go linux-perf nodejs perl python3 xz-utils # independent witnesses for the tests
   strace # injects faults
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross

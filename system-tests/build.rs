@@ -9,6 +9,7 @@ use std::{env, fs};
 const FIXTURES: &[(&str, &[&str])] = &[
     ("libpmc.so", &["-shared", "-fPIC", "fixtures/libpmc.c"]),
     ("libquarter.so", &["-g", "-shared", "-fPIC", "fixtures/quarter.c"]),
+    ("stacks", &["-g", "-O2", "-fomit-frame-pointer", "fixtures/stacks.c", "-pthread"]),
     ("split", &["-g", "-fPIE", "-pie", "fixtures/split.c", "-pthread", "-ldl"]),
     ("split-fixed", &["-g", "-gz", "-fno-PIE", "-no-pie", "fixtures/split.c", "-pthread", "-ldl"]),
 ];

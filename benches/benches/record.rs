@@ -1,5 +1,6 @@
 //! `pmukit record` and `report` beside perf's, in the same run: how much each slows a program, how
-//! long each pair takes beyond the program's own time, and whether they see the same top symbols.
+//! long each pair takes beyond the program's own time, how large its file is, how its memory grows
+//! with the run, and whether they see the same top symbols.
 //!
 //! `cargo build --release && cargo bench -p pmukit-benches --bench record [-- ROUNDS]`
 
@@ -15,18 +16,27 @@ const DEFAULT_ROUNDS: usize = 11;
 const TOP_SYMBOLS: usize = 8;
 
 /// A tool, and the flags of its `record`. perf's own default is 4,000 Hz.
-const SETUPS: [(&str, &[&str]); 5] = [
+const SETUPS: [(&str, &[&str]); 8] = [
     ("perf", &[]),
     ("pmukit", &[]),
     ("pmukit", &["-F", "4000"]),
     ("perf", &["-g"]),
+    ("pmukit", &["--call-graph", "fp", "-F", "4000"]),
+    ("perf", &["--call-graph", "dwarf"]),
+    ("pmukit", &["-g"]),
     ("pmukit", &["-g", "-F", "4000"]),
 ];
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if arguments == ["--work"] {
-        return work();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--work"] => return work(1),
+        ["--work", times] => return work(times.parse().expect("a number")),
+        ["--peak", program, ref arguments @ ..] => {
+            output(Command::new(program).args(arguments));
+            return println!("{}", usage(Whose::Children).peak_bytes);
+        }
+        _ => {}
     }
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
@@ -39,14 +49,15 @@ fn main() {
     }
     let bench = Bench { folder: tempfile::tempdir().expect("a temporary folder"), pmukit, this };
     bench.compare_costs(arguments.iter().find_map(|it| it.parse().ok()).unwrap_or(DEFAULT_ROUNDS));
+    bench.compare_growth();
     bench.compare_symbols();
 }
 
 /// The program that is profiled. It prints its own wall and CPU time.
-fn work() {
+fn work(times: usize) {
     let start = (Instant::now(), usage(Whose::Own).cpu_seconds);
     let mut state = 1_u64;
-    for _ in 0..100 {
+    for _ in 0..100 * times {
         let mut map = BTreeMap::new();
         for _ in 0..20_000 {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -75,12 +86,13 @@ impl Bench {
     fn recorder(&self, tool: &str) -> Command {
         let mut command = self.command(tool);
         // With its output piped, perf would write the profile there.
-        command.args(["record", "-o", if tool == "perf" { "perf.data" } else { "pmukit.pb.gz" }]);
+        command.args(["record", "-o", file_of(tool)]);
         command
     }
 
-    /// The program's wall and CPU time, then the wall and CPU time of the tools beyond those.
-    fn measure(&self, setup: Option<(&str, &[&str])>) -> [f64; 4] {
+    /// The program's wall and CPU time, then the wall and CPU time of the tools beyond those,
+    /// then the size of the file in megabytes.
+    fn measure(&self, setup: Option<(&str, &[&str])>) -> [f64; 5] {
         let start = (Instant::now(), usage(Whose::Children).cpu_seconds);
         let printed = match setup {
             None => output(self.command(&self.this).arg("--work")),
@@ -97,7 +109,29 @@ impl Bench {
             printed.split_whitespace().map(|it| it.parse().expect("a time")).collect();
         let (wall, cpu) =
             (start.0.elapsed().as_secs_f64(), usage(Whose::Children).cpu_seconds - start.1);
-        [own[0], own[1], wall - own[0], cpu - own[1]]
+        let size = setup.map_or(0.0, |(tool, _)| self.megabytes(tool));
+        [own[0], own[1], wall - own[0], cpu - own[1], size]
+    }
+
+    fn megabytes(&self, tool: &str) -> f64 {
+        self.folder.path().join(file_of(tool)).metadata().expect("a profile").len() as f64 / 1e6
+    }
+
+    /// Each recorder runs under a process of its own, whose children's peak is then the recorder's.
+    fn compare_growth(&self) {
+        println!("\nWith --call-graph dwarf, the peak memory of `record` and the file, in MB");
+        for (tool, program) in [("perf", Path::new("perf")), ("pmukit", &self.pmukit)] {
+            for times in ["1", "10"] {
+                let mut record = self.command(&self.this);
+                record.arg("--peak").arg(program).args(["record", "-o", file_of(tool)]);
+                record
+                    .args(["--call-graph", "dwarf", "--"])
+                    .arg(&self.this)
+                    .args(["--work", times]);
+                let peak = output(&mut record).trim().parse::<f64>().expect("a size") / 1e6;
+                println!("{tool:7}{times:>3} times the work{peak:9.1}{:9.3}", self.megabytes(tool));
+            }
+        }
     }
 
     fn compare_costs(&self, rounds: usize) {
@@ -110,14 +144,14 @@ impl Bench {
                 runs[index].extend((round > 0).then_some(times));
             }
         }
-        println!("Medians of {rounds} rounds in ms, and as a ratio to the perf above");
+        println!("Medians of {rounds} rounds in ms and kB, and as a ratio to the perf above");
         println!(
-            "{:20}{:>16}{:>16}{:>16}{:>16}",
-            "", "program wall", "program CPU", "beyond: wall", "beyond: CPU"
+            "{:32}{:>16}{:>16}{:>16}{:>16}{:>16}",
+            "", "program wall", "program CPU", "beyond: wall", "beyond: CPU", "file"
         );
         let mut of_perf = None;
         for (setup, runs) in setups.iter().zip(runs) {
-            let medians = [0, 1, 2, 3].map(|column| {
+            let medians = [0, 1, 2, 3, 4].map(|column| {
                 let mut times: Vec<f64> = runs.iter().map(|times| times[column] * 1e3).collect();
                 times.sort_by(f64::total_cmp);
                 times[times.len() / 2]
@@ -126,7 +160,7 @@ impl Bench {
             if tool == "perf" {
                 of_perf = Some(medians);
             }
-            print!("{:20}", format!("{tool} {}", flags.join(" ")));
+            print!("{:32}", format!("{tool} {}", flags.join(" ")));
             for (column, median) in medians.into_iter().enumerate() {
                 let ratio = of_perf.map(|perf| format!("({:.2})", median / perf[column]));
                 print!("{median:9.1} {:6}", ratio.unwrap_or_default());
@@ -172,6 +206,10 @@ impl Bench {
             println!("  perf {:5.1}% {their_name}", 100.0 * period / their_total);
         }
     }
+}
+
+fn file_of(tool: &str) -> &'static str {
+    if tool == "perf" { "perf.data" } else { "pmukit.pb.gz" }
 }
 
 fn output(command: &mut Command) -> String {

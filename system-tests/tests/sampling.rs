@@ -7,6 +7,8 @@
 mod overflow;
 #[path = "sampling/recording.rs"]
 mod recording;
+#[path = "sampling/stacks.rs"]
+mod stacks;
 
 /// Leaves the test if this user may not sample its own code.
 #[macro_export]

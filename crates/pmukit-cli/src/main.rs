@@ -5,6 +5,7 @@ mod commands;
 mod files;
 mod metric_args;
 mod output;
+mod perf_flags;
 mod problem;
 mod watch;
 
@@ -24,9 +25,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    let name = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
     // These two pass on their command's status, so theirs must not look like one.
-    let wraps_a_command =
-        std::env::args_os().nth(1).is_some_and(|word| word == "stat" || word == "record");
+    let wraps_a_command = name == "stat" || name == "record";
     let failure = |exit| match exit {
         Exit::BadInput | Exit::Unable if wraps_a_command => Exit::OwnFailure,
         other => other,
@@ -37,7 +38,10 @@ fn main() -> ExitCode {
             failure(problem.exit())
         }),
         Err(usage) => {
-            let _ = usage.print();
+            match perf_flags::refusal(&name, &usage) {
+                Some(problem) => problem.print(),
+                None => drop(usage.print()),
+            }
             if usage.use_stderr() { failure(Exit::BadInput) } else { Exit::Success }
         }
     };

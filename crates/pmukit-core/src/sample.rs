@@ -83,6 +83,26 @@ impl Sample<'_> {
     }
 }
 
+/// A processor whose stacks can be unwound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    /// x86-64.
+    X86_64,
+    /// 64-bit Arm.
+    Arm64,
+}
+
+/// A thread's user code as a sample found it, from which its callers can be worked out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserStack<'a> {
+    /// Whose registers these are.
+    pub machine: Machine,
+    /// The general registers in the order of their DWARF numbers, then the instruction pointer.
+    pub registers: &'a [u64],
+    /// A copy of the stack, from the stack pointer up.
+    pub bytes: &'a [u8],
+}
+
 /// The samples that a drain could not deliver.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

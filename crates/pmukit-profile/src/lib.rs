@@ -1,7 +1,8 @@
 //! From samples to symbols, pprof files and reports. This crate knows no back end.
 //!
 //! A [`Collector`] takes samples and what the processes mapped, and gives a [`Profile`] with its
-//! symbols resolved. That is stored as gzipped pprof, and summed up as [`Row`]s or folded stacks.
+//! stacks unwound and its symbols resolved. That is stored as gzipped pprof, and gives [`Row`]s, a
+//! function's [`Neighbours`] and [`Spot`]s, [`Change`]s from another profile, and folded stacks.
 //!
 //! ```
 //! use pmukit_core::sample::Sample;
@@ -25,15 +26,16 @@
 #![forbid(unsafe_code)]
 
 mod collect;
-mod folded;
+mod elf;
 mod pprof;
 mod profile;
+mod questions;
 mod range_map;
-mod report;
+mod stack;
 mod symbols;
+mod unwind;
 
-pub use collect::{Collector, Mapping};
-pub use folded::Inlined;
+pub use collect::{Callers, Collector, Mapping};
 pub use pprof::ReadError;
 pub use profile::{Amount, Profile, SampledEvent};
-pub use report::{Grouping, Row};
+pub use questions::{Change, Grouping, Inlined, Neighbours, Row, Spot, SpotKind};

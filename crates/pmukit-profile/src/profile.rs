@@ -1,20 +1,24 @@
 //! A finished profile: its events, totals and caveats.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::ops::AddAssign;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use pmukit_core::sample::SampleLoss;
-use prost::Message;
 
-use crate::pprof::message::{self, Line, Location, Stack};
+use crate::pprof::message::{self, Line, Location};
 use crate::pprof::{self, ReadError};
+use crate::stack::Stack;
 
 /// The module of an address that lay in no mapping.
 pub(crate) const UNKNOWN: &str = "[unknown]";
+/// The module and function that stand for the missing callers of a stack that was cut.
+pub(crate) const CUT: &str = "[cut]";
+/// The module of code that a process made while it ran.
+pub(crate) const GENERATED: &str = "[jit]";
+pub(crate) const KERNEL: &str = "[kernel]";
 
 /// A number of samples, and the events that they stand for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,17 +45,9 @@ pub struct SampledEvent {
     pub unit: String,
     /// All its samples.
     pub total: Amount,
-    samples_column: usize,
-    weight_column: usize,
-}
-
-impl SampledEvent {
-    fn amount_in(&self, stack: &Stack) -> Amount {
-        Amount {
-            samples: stack.values[self.samples_column].unsigned_abs(),
-            weight: stack.values[self.weight_column].unsigned_abs(),
-        }
-    }
+    /// Those whose stack was cut before its root. Such a stack ends in a frame called `[cut]`.
+    pub cut: Amount,
+    pub(crate) stacks: Vec<Stack>,
 }
 
 /// Stacks with their samples and symbols. Its names hold no control characters.
@@ -63,26 +59,30 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(mut message: message::Profile) -> Self {
+    /// `stacks` has a list for each pair of columns.
+    pub(crate) fn new(mut message: message::Profile, stacks: Vec<Vec<Stack>>) -> Self {
         message.strings.iter_mut().for_each(pprof::make_printable);
         let mut profile = Self { message, events: Vec::new() };
-        profile.events = profile.find_events();
+        let events = profile.message.columns.chunks(2).zip(stacks);
+        profile.events = events.map(|(pair, it)| profile.event(pair[pair.len() - 1], it)).collect();
         profile
     }
 
     /// Reads a CPU profile in pprof, ours or another tool's, gzipped or not.
     ///
-    /// It refuses more than 256 MiB of protobuf, and what would fill more than 512 MiB decoded.
+    /// It refuses a file that would fill more than 128 MiB plus 500 times its own size.
     pub fn read(input: impl Read) -> Result<Self, ReadError> {
-        let profile = Self::new(pprof::read(input)?);
-        if profile.events.is_empty() { Err(ReadError::NoSampleCounts) } else { Ok(profile) }
+        let (message, stacks) = pprof::read(input)?;
+        if stacks.is_empty() {
+            Err(ReadError::NoSampleCounts)
+        } else {
+            Ok(Self::new(message, stacks))
+        }
     }
 
     /// Writes gzipped pprof.
     pub fn write(&self, output: impl Write) -> io::Result<()> {
-        let mut gzip = GzEncoder::new(output, Compression::fast());
-        gzip.write_all(&self.message.encode_to_vec())?;
-        gzip.finish()?.flush()
+        pprof::write(self, output)
     }
 
     /// The events, in the order that they were asked for.
@@ -101,6 +101,35 @@ impl Profile {
         self.comments(pprof::WARNING_COMMENT)
     }
 
+    /// Why the profile covers only part of the work, if it does.
+    pub fn incomplete(&self) -> Option<&str> {
+        self.comments(pprof::INCOMPLETE_COMMENT).next()
+    }
+
+    /// When the recording began, if the file says.
+    pub fn started(&self) -> Option<SystemTime> {
+        let nanos = Some(self.message.time_nanos).filter(|&nanos| nanos != 0)?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(nanos))
+    }
+
+    /// Whether any sample of the event at this position has a caller.
+    pub fn has_callers(&self, event: usize) -> bool {
+        self.stacks(event).iter().any(|stack| stack.frames.ids().nth(1).is_some())
+    }
+
+    /// Each module's path, and how many samples of any event fell where it has no symbol.
+    pub fn unnamed(&self) -> Vec<(&str, u64)> {
+        let mut by_module = BTreeMap::<_, u64>::new();
+        for stack in self.events.iter().flat_map(|event| &event.stacks) {
+            let innermost = stack.frames.positions().next().map(|it| &self.message.locations[it]);
+            if let Some(location) = innermost.filter(|it| !self.has_name(it, it.lines.last())) {
+                let samples = by_module.entry(self.module_path(location)).or_default();
+                *samples = samples.saturating_add(stack.amount.samples);
+            }
+        }
+        by_module.into_iter().collect()
+    }
+
     /// How long the recording ran.
     pub fn duration(&self) -> Duration {
         Duration::from_nanos(self.message.duration_nanos)
@@ -110,47 +139,26 @@ impl Profile {
         self.message.comments.iter().filter_map(move |&index| self.text(index).strip_prefix(label))
     }
 
-    fn find_events(&self) -> Vec<SampledEvent> {
-        let columns = &self.message.columns;
-        let counts_samples = |column: usize| {
-            let name = self.text(columns[column].name);
-            name == pprof::SAMPLES_COLUMN || name.ends_with(pprof::SAMPLES_SUFFIX)
-        };
-        let mut events = Vec::new();
-        let mut unread = 0..columns.len();
-        while let Some(samples_column) = unread.find(|&column| counts_samples(column)) {
-            let weight_column = unread.next().unwrap_or(samples_column);
-            let mut event = SampledEvent {
-                name: self.text(columns[weight_column].name).to_owned(),
-                unit: self.text(columns[weight_column].unit).to_owned(),
-                total: Amount::default(),
-                samples_column,
-                weight_column,
-            };
-            for stack in &self.message.stacks {
-                event.total += event.amount_in(stack);
+    fn event(&self, weight: message::ValueType, stacks: Vec<Stack>) -> SampledEvent {
+        let (mut total, mut cut) = (Amount::default(), Amount::default());
+        for stack in &stacks {
+            total += stack.amount;
+            let outermost = stack.frames.positions().next_back();
+            if outermost.is_some_and(|it| self.module_path(&self.message.locations[it]) == CUT) {
+                cut += stack.amount;
             }
-            events.push(event);
         }
-        events
+        let (name, unit) = (self.text(weight.name).into(), self.text(weight.unit).into());
+        SampledEvent { name, unit, total, cut, stacks }
     }
 
     /// The stacks in which an event has samples.
-    pub(crate) fn stacks(&self, event: usize) -> impl Iterator<Item = (&Stack, Amount)> {
-        let event = self.events.get(event);
-        (self.message.stacks.iter())
-            .filter_map(move |stack| Some((stack, event?.amount_in(stack))))
-            .filter(|(_, amount)| *amount != Amount::default())
+    pub(crate) fn stacks(&self, event: usize) -> &[Stack] {
+        self.events.get(event).map_or(&[], |event| &event.stacks)
     }
 
     pub(crate) fn text(&self, index: u64) -> &str {
         &self.message.strings[index as usize]
-    }
-
-    pub(crate) fn thread_name(&self, stack: &Stack) -> Option<&str> {
-        let label =
-            stack.labels.iter().find(|label| self.text(label.key) == pprof::THREAD_LABEL)?;
-        Some(self.text(label.text))
     }
 
     fn mapping(&self, location: &Location) -> Option<&message::Mapping> {
@@ -162,18 +170,40 @@ impl Profile {
         path.filter(|path| !path.is_empty()).unwrap_or(UNKNOWN)
     }
 
-    pub(crate) fn source_file(&self, line: &Line) -> &str {
-        self.text(self.message.functions[line.function_id as usize - 1].file)
+    fn function(&self, line: &Line) -> &message::Function {
+        &self.message.functions[line.function_id as usize - 1]
+    }
+
+    /// The file and line, where both are known.
+    pub(crate) fn source(&self, line: &Line) -> Option<(&str, u64)> {
+        let file = self.text(self.function(line).file);
+        (!file.is_empty() && line.line != 0).then_some((file, line.line))
+    }
+
+    /// Where in its module's file a location lies.
+    pub(crate) fn offset(&self, location: &Location) -> u64 {
+        let bias = self.mapping(location).map_or(0, |m| m.memory_start.wrapping_sub(m.file_offset));
+        location.address.wrapping_sub(bias)
     }
 
     /// The function of `line`, or failing that the module and offset of `location`.
     pub(crate) fn frame_name(&self, location: &Location, line: Option<&Line>) -> Cow<'_, str> {
-        let function = line.map(|line| &self.message.functions[line.function_id as usize - 1]);
-        if let Some(name) = function.map(|f| self.text(f.name)).filter(|name| !name.is_empty()) {
-            return name.into();
+        match line.map(|line| self.text(self.function(line).name)) {
+            _ if location.id == 0 => UNKNOWN.into(),
+            None | Some("") => self.place_name(location).into(),
+            Some(name) => name.into(),
         }
-        let bias = self.mapping(location).map_or(0, |m| m.memory_start.wrapping_sub(m.file_offset));
-        module_and_offset(self.module_path(location), location.address.wrapping_sub(bias)).into()
+    }
+
+    /// A line of source that no symbol covers is stored with its place for a name.
+    pub(crate) fn has_name(&self, location: &Location, line: Option<&Line>) -> bool {
+        line.map(|line| self.text(self.function(line).name)).is_some_and(|name| {
+            !name.is_empty() && (!name.contains("+0x") || name != self.place_name(location))
+        })
+    }
+
+    fn place_name(&self, location: &Location) -> String {
+        module_and_offset(self.module_path(location), self.offset(location))
     }
 }
 

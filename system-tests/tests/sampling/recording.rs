@@ -25,13 +25,13 @@ fn turns() -> &'static str {
     if in_guest() { "10000000" } else { "300000000" }
 }
 
-struct Recorded {
-    folder: TempDir,
-    said: String,
+pub(crate) struct Recorded {
+    pub(crate) folder: TempDir,
+    pub(crate) said: String,
 }
 
 impl Recorded {
-    fn by(mut pmukit: Command, flags: &[&str], command: &[&str]) -> Self {
+    pub(crate) fn by(mut pmukit: Command, flags: &[&str], command: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
         let output = pmukit
@@ -47,11 +47,11 @@ impl Recorded {
         Self { folder, said }
     }
 
-    fn new(flags: &[&str], command: &[&str]) -> Self {
+    pub(crate) fn new(flags: &[&str], command: &[&str]) -> Self {
         Self::by(pmukit(), flags, command)
     }
 
-    fn report(&self, flags: &[&str]) -> Value {
+    pub(crate) fn report(&self, flags: &[&str]) -> Value {
         report(self.folder.path(), flags)
     }
 }
@@ -64,12 +64,12 @@ fn report(folder: &Path, flags: &[&str]) -> Value {
 }
 
 #[track_caller]
-fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
+pub(crate) fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
     let found = rows.as_array().unwrap().iter().find(|row| row["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {rows:#}"))
 }
 
-fn number(value: &Value) -> f64 {
+pub(crate) fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
 
@@ -91,8 +91,20 @@ fn check_split(report: &Value, program: &str, points: f64) {
     assert!(number(&report["lost"]) < 0.01 * number(&report["samples"]));
 }
 
+/// Runs a script in `folder`, and gives its output unless it fails.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn shell(folder: &Path, script: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new("sh")
+        .current_dir(folder)
+        .args(["-ec", script])
+        .args(arguments)
+        .output()
+        .ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 /// A short period keeps the guest's run short.
-fn rate() -> [&'static str; 2] {
+pub(crate) fn rate() -> [&'static str; 2] {
     if in_guest() { ["-c", "100000"] } else { ["-F", "4999"] }
 }
 
@@ -135,10 +147,7 @@ fn callers_lines_and_inlined_functions_are_resolved() {
                 LOOSELY,
             );
         }
-        // On Arm a leaf function makes no frame, so its caller is not on the chain.
-        if cfg!(target_arch = "x86_64") {
-            assert!(number(&row(&report["symbols"], "main")["inclusive_percent"]) > 90.0);
-        }
+        assert!(number(&row(&report["symbols"], "main")["inclusive_percent"]) > 90.0);
         let call = row(&report["lines"], "three_quarters");
         let source = include_str!("../../fixtures/split.c").lines();
         assert!(call["file"].as_str().unwrap().ends_with("fixtures/split.c"));
@@ -146,6 +155,13 @@ fn callers_lines_and_inlined_functions_are_resolved() {
             source.skip(number(&call["line"]) as usize - 1).take(1).collect::<String>().trim(),
             "burn(3 * turns);"
         );
+
+        let annotated = recorded.report(&["--annotate", "three_quarters"]);
+        let lines = annotated["lines"].as_array().unwrap();
+        let hot = lines.iter().find(|it| it["line"] == call["line"]).unwrap();
+        assert_near(number(&hot["percent"]), 75.0, LOOSELY);
+        assert!(hot["inlined"].as_array().unwrap().iter().all(|it| it["function"] == "burn"));
+        assert!(in_guest() || hot["text"] == "    burn(3 * turns);", "{annotated:#}");
     }
 }
 
@@ -198,6 +214,49 @@ fn losses_are_counted_and_shown() {
     let report = recorded.report(&[]);
     assert!(number(&report["lost"]) > 3000.0 && recorded.said.contains("samples were lost"));
     assert!((5000.0..6000.0).contains(&(number(&report["lost"]) + number(&report["samples"]))));
+}
+
+#[test]
+fn what_lost_samples_stood_for_is_in_no_figure() {
+    need_perf_event!();
+    let script = "kill -STOP $PPID; \"$@\"; kill -CONT $PPID; \"$@\"";
+    for rate in [["-F", "10000"], ["-c", "100000"]] {
+        let flags = [["-e", "cpu-clock:u"], ["-m", "1"], rate].concat();
+        let command = ["sh", "-c", script, "sh", SPLIT, "here", LIBRARY, "20000000"];
+        let report = Recorded::new(&flags, &command).report(&[]);
+        assert!(number(&report["lost"]) > 0.0);
+        assert_eq!(number(&report["events"][0]["weight"]), 100_000.0 * number(&report["samples"]));
+    }
+}
+
+#[test]
+fn every_hit_of_a_tracepoint_is_sampled() {
+    const WRITES: &str = "syscalls:sys_enter_write";
+    if let Err(error) = pmukit::Counters::this_thread(WRITES) {
+        pmukit_system_tests::skip!("{error}");
+    }
+    let script =
+        "dd if=/dev/zero of=/dev/null bs=1 count=9000 2>&-; for i in $(seq 1000); do echo; done";
+    let report = Recorded::new(&["-e", WRITES], &["sh", "-c", script]).report(&["--by", "process"]);
+    for (process, writes) in [("dd", 9000.0), ("sh", 1000.0)] {
+        assert_near(number(&row(&report["processes"], process)["samples"]), writes, 10.0);
+    }
+}
+
+#[test]
+fn a_delay_leaves_out_the_start_but_not_its_mappings() {
+    need_perf_event!();
+    let workload = pmukit_system_tests::program("workload");
+    let faults = |delay, script| {
+        let flags = ["-e", "page-faults:u", "-c", "1", "-D", delay];
+        let report =
+            Recorded::new(&flags, &["sh", "-c", script, workload.to_str().unwrap()]).report(&[]);
+        assert!(report["modules"].as_array().unwrap().iter().all(|it| it["name"] != "[unknown]"));
+        number(&report["samples"])
+    };
+    assert_eq!(faults("600000", "\"$0\" touch 3000"), 0.0);
+    assert!((3000.0..3500.0).contains(&faults("100", "sleep 2; \"$0\" touch 3000")));
+    assert!(faults("0-100", "sleep 2; \"$0\" touch 3000") < 500.0);
 }
 
 /// The program, left running in a process group of its own until this is dropped.
@@ -256,9 +315,9 @@ fn an_interrupt_leaves_a_whole_profile() {
     }
     running.signal(Signal::INT);
     assert_eq!(running.0.wait().unwrap().code(), Some(128 + 2));
-    assert!(
-        number(&row(&report(folder.path(), &[])["symbols"], "three_quarters")["samples"]) > 0.0
-    );
+    let report = report(folder.path(), &[]);
+    assert!(number(&row(&report["symbols"], "three_quarters")["samples"]) > 0.0);
+    assert_eq!(report["incomplete"], "it was interrupted");
 }
 
 /// What needs a root who may change the machine.
@@ -324,17 +383,6 @@ mod host {
 
     use super::*;
 
-    /// Runs a script in `folder`, and gives its output unless it fails.
-    fn shell(folder: &Path, script: &str, arguments: &[&str]) -> Option<String> {
-        let output = Command::new("sh")
-            .current_dir(folder)
-            .args(["-ec", script])
-            .args(arguments)
-            .output()
-            .ok()?;
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-    }
-
     #[test]
     fn a_stripped_program_is_named_only_from_its_debug_file() {
         need_perf_event!();
@@ -356,6 +404,22 @@ mod host {
         let recorded = Recorded::new(&["--debug-dir", folder.path().to_str().unwrap()], &command);
         check_split(&recorded.report(&[]), command[0], LOOSELY);
         assert_eq!(recorded.report(&["--inline"])["symbols"][0]["name"], "burn");
+    }
+
+    #[test]
+    fn a_program_that_may_not_be_sampled_makes_the_profile_incomplete() {
+        need_perf_event!();
+        let folder = tempfile::tempdir().unwrap();
+        let copy = "cp \"$0\" pmukit; cp /bin/true secret; chmod 111 secret; chmod 755 .";
+        shell(folder.path(), copy, &[pmukit().get_program().to_str().unwrap()]).unwrap();
+        let mut user = Command::new(folder.path().join("pmukit"));
+        if rustix::process::geteuid().is_root() {
+            user.uid(65534).gid(65534);
+        }
+        let secret = folder.path().join("secret");
+        let said =
+            Recorded::by(user, &[], &["sh", "-c", "\"$0\"; true", secret.to_str().unwrap()]).said;
+        assert!(said.contains("incomplete: secret is set-user-ID or unreadable"), "{said}");
     }
 
     #[test]

@@ -37,7 +37,13 @@ fn a_failed_run_never_destroys_the_earlier_profile() {
     }
     let (in_place, set_aside) = (&["pmukit.pb.gz"], &["pmukit.pb.gz.old"]);
     check(&["true"], 0, "Wrote pmukit.pb.gz", set_aside);
-    check(&["sh", "-c", "exit 3"], 3, "is kept as", set_aside);
+    check(&["sh", "-c", "exit 3"], 3, "incomplete: the command ended with status 3", set_aside);
+    check(&["sh", "-c", "sleep 5 >&- 2>&- &"], 0, "left processes running", set_aside);
+    check(&["--dry-run", "true"], 0, "", in_place);
+    check(&["--call-graph", "true"], 125, "expected `fp[,DEPTH]`", in_place);
+    check(&["-F", "999999999", "--strict-freq", "true"], 125, "allows fewer", in_place);
+    check(&["-gb", "true"], 125, "`-b` is a flag of `perf record` that pmukit lacks", in_place);
+    check(&["--uid=0", "true"], 125, "processes to -p", in_place);
     check(&["sh", "-c", "kill -9 $$"], 137, "is kept as", set_aside);
     check(&["/no/such/program"], 127, "cannot run", in_place);
     check(&["/dev/null"], 126, "cannot run", in_place);
@@ -61,6 +67,10 @@ fn the_rate_in_force_is_announced() {
         ("-e cpu-clock -c 100", "with a period of 10,000"),
         ("-e cpu-clock -F 999999999", "perf_event_max_sample_rate"),
         ("--syntax operf -e cpu-clock:250000:0:0:1", "with a period of 250,000"),
+        ("-e cpu-clock -F max -NBzP", "cpu-clock at "),
+        ("-v -m 100K --call-graph fp", "buffer: 128 KiB"),
+        ("-m 99999999999999", "each buffer has"),
+        ("--all-user", "only user code"),
         ("-e page-faults --json", "\"schema\": 1"),
     ] {
         check(
@@ -69,5 +79,19 @@ fn the_rate_in_force_is_announced() {
             says,
             &["pmukit.pb.gz.old"],
         );
+    }
+}
+
+#[test]
+fn a_report_without_callers_says_how_to_get_them() {
+    if !can_sample() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let run = |flags: &str| pmukit().current_dir(folder.path()).args(flags.split(' ')).assert();
+    run("record -q -e page-faults -c 1 true").success().stderr_eq("");
+    for (flags, status) in [("report --inclusive", 0), ("report --callers main", 2)] {
+        let said = run(flags).code(status).get_output().stderr.clone();
+        assert!(String::from_utf8_lossy(&said).contains("record -g"), "{flags}");
     }
 }

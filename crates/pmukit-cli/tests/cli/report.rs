@@ -64,6 +64,52 @@ fn text_shows_shares_and_losses() {
 }
 
 #[test]
+fn questions_about_one_function_are_answered() {
+    let heading = "4 samples of cycles, standing for 4,000 events";
+    let callers = format!(
+        "{heading}
+[lib]+0x20 in [lib]: 25.00% self, 25.00% inclusive
+
+of all    of it  samples  module  called by
+25.00%  100.00%        1  [app]   [app]+0x10
+
+calls: nothing that has samples
+"
+    );
+    check("--callers [lib]+0x20", 0, &callers, "");
+    let annotated = format!(
+        "{heading}
+[app]+0x10 in [app]: 75.00% self, 100.00% inclusive
+
+  self  inclusive  samples  line
+75.00%    100.00%        3  [app]+0x10
+"
+    );
+    check("-i pmukit.pb.gz --annotate [app]+0x10", 0, &annotated, "");
+    check("--callers LIB", 2, "", "did you mean [lib]+0x20?");
+    check("--callers x --folded", 2, "", "cannot be used with");
+}
+
+#[test]
+fn a_profile_of_release_0_1_0_can_be_asked_and_compared() {
+    let old = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../pmukit-profile/tests/profile/written-by/0.1.0.pb.gz"
+    );
+    // The counts are those of `go tool pprof -top`.
+    let callers = json(&["report", old, "--callers", "count"]);
+    assert_eq!(callers["symbol"]["name"], "words::count");
+    assert_eq!(callers["callers"][0]["inclusive_samples"], 74);
+    let annotated = json(&["report", old, "--annotate", "scramble"]);
+    let mut lines = annotated["lines"].as_array().unwrap().iter();
+    assert_eq!(lines.find(|it| it["line"] == 9).unwrap()["samples"], 21);
+    assert_eq!(json(&["report", old, "--by", "thread"])["threads"][0]["name"], "words");
+    let change = &json(&["report", old, "--diff", old])["changes"][0];
+    assert_eq!((&change["base_samples"], &change["weight_change"]), (&72.into(), &0.into()));
+    check(&format!("--diff {old}"), 5, "", "has no samples of cycles");
+}
+
+#[test]
 fn json_has_the_promised_fields() {
     let folder = folder_with_profile();
     let report = json(&["report", folder.path().join("pmukit.pb.gz").to_str().unwrap()]);

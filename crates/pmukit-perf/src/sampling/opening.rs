@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::num::NonZeroU16;
 
 use perf_event_open_sys::bindings as abi;
 use pmukit_core::{Cause, CpuNumber, Failure, ResolvedEvent, Scope};
@@ -11,7 +12,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::sampler::{Descriptor, Sampler, system_failure};
 use super::sys::{self, MappedRing};
-use super::{Layout, Rate};
+use super::{CallGraph, HOST, Layout, Rate, record};
 use crate::PerfEvent;
 use crate::attributes::{self, Attributes, READ_TIMES};
 use crate::diagnosis::{self, Attempt};
@@ -21,8 +22,22 @@ use crate::place::{self, Place};
 
 /// The kernel silently lengthens a timer's period to this.
 pub(super) const SHORTEST_TIMER_NS: u64 = 10_000;
-const LARGEST_RING_BYTES: usize = 1 << 30;
+/// What the kernel lets any user lock for each CPU.
+pub(super) const USUAL_RING_BYTES: usize = 512 << 10;
+/// The kernel takes seconds to clear a gigabyte.
+const LARGEST_RING_BYTES: usize = 64 << 20;
+/// The most that rings take together, unasked.
+const ALL_ROOMY_RINGS_BYTES: usize = 64 << 20;
+/// With its header, a record must fit a size of 16 bits.
+const LARGEST_STACK_COPY: u32 = 65_528;
 const READ_LOST: u64 = abi::PERF_FORMAT_LOST as u64;
+
+#[derive(Clone, Copy)]
+pub(super) enum RingSize {
+    Each(usize),
+    /// As much of this as is to be had. Only less than the usual size is worth a word.
+    UpTo(usize),
+}
 
 /// What to open.
 pub(super) struct Order<'a> {
@@ -30,11 +45,13 @@ pub(super) struct Order<'a> {
     pub(super) scope: &'a Scope,
     /// Each with its position in the caller's list.
     pub(super) events: Vec<(usize, &'a ResolvedEvent, Rate)>,
-    pub(super) call_chains: bool,
+    pub(super) call_graph: Option<CallGraph>,
     /// Whether to report mappings, forks and exits too.
     pub(super) tracked: bool,
     pub(super) starts_at_exec: bool,
-    pub(super) ring_bytes: usize,
+    /// Whether only the trackers start at the exec.
+    pub(super) paused: bool,
+    pub(super) ring: RingSize,
 }
 
 struct Opening<'a> {
@@ -128,11 +145,21 @@ impl<'a> Opening<'a> {
         if !is_timer(event) {
             self.notes.extend(attributes::idle_note(event, self.order.scope));
         }
-        let period = match rate {
-            Rate::Period(period) => Some(period.get()),
-            Rate::Frequency(_) => None,
+        // A timer that keeps its frequency can stretch a period over samples that were lost.
+        let rate = match rate {
+            Rate::Frequency(hertz) if is_timer(event) => {
+                let period = (1_000_000_000 / hertz).max(SHORTEST_TIMER_NS);
+                period.try_into().map_or(rate, Rate::Period)
+            }
+            _ => rate,
         };
-        let layout = Layout { event: position, period, call_chain: self.order.call_chains };
+        let layout = Layout {
+            event: position,
+            period: if let Rate::Period(period) = rate { Some(period.get()) } else { None },
+            call_chain: self.order.call_graph.is_some(),
+            user_stack: HOST
+                .filter(|_| matches!(self.order.call_graph, Some(CallGraph::Unwound { .. }))),
+        };
         let known = self.sampler.descriptors.len();
         let mut lacking =
             Failure::new(Cause::NoSuchEvent, "perf_event has no such event on these CPUs");
@@ -186,8 +213,22 @@ impl<'a> Opening<'a> {
                 attributes.sample_type |= abi::PERF_SAMPLE_PERIOD as u64;
             }
         }
-        if self.order.call_chains {
-            attributes.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
+        if self.order.paused {
+            attributes.set_enable_on_exec(0);
+        }
+        let Some(call_graph) = self.order.call_graph else { return attributes };
+        attributes.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
+        match call_graph {
+            CallGraph::FramePointers { depth } => {
+                attributes.sample_max_stack = depth.map_or(0, NonZeroU16::get);
+            }
+            CallGraph::Unwound { bytes } => {
+                attributes.sample_type |=
+                    (abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER) as u64;
+                attributes.sample_regs_user = HOST.map_or(0, record::register_mask);
+                let bytes = u32::from(bytes.map_or(0, NonZeroU16::get));
+                attributes.sample_stack_user = bytes.next_multiple_of(8).min(LARGEST_STACK_COPY);
+            }
         }
         attributes
     }
@@ -221,6 +262,9 @@ impl<'a> Opening<'a> {
         }
         if let Some(layout) = layout {
             self.sampler.layouts.insert(sys::identifier(&file)?, layout);
+            if member.attributes.exclude_kernel() | member.attributes.exclude_user() != 0 {
+                self.sampler.filtered.insert(layout.event);
+            }
         }
         self.by_cpu.entry(place.cpu).or_default().push(self.sampler.descriptors.len());
         self.sampler.descriptors.push(Descriptor { file, place, event: layout.map(|it| it.event) });
@@ -233,6 +277,10 @@ impl<'a> Opening<'a> {
                 let each = self.order.events.len() + usize::from(self.order.tracked);
                 diagnosis::out_of_descriptors(Some(self.places.len() * each))
             }
+            Some(libc::EOVERFLOW) => Failure::new(
+                Cause::Invalid,
+                "the depth of stacks is more than kernel.perf_event_max_stack allows",
+            ),
             Some(libc::EOPNOTSUPP) if attempt.attributes.precise_ip() == 0 => {
                 Failure::new(Cause::NoSuchEvent, "its PMU cannot interrupt on overflow")
                     .with_remedy("sample on the timer, cpu-clock")
@@ -245,9 +293,15 @@ impl<'a> Opening<'a> {
     /// All rings shrink together, so that the first CPUs cannot starve the last.
     fn map_rings(&mut self) -> Result<(), Failure> {
         let file = |index: usize| -> &File { &self.sampler.descriptors[index].file };
-        let wanted =
-            self.order.ring_bytes.min(LARGEST_RING_BYTES).div_ceil(page_size()).next_power_of_two();
-        let mut pages = wanted;
+        let (asked, wanted) = match self.order.ring {
+            RingSize::Each(bytes) => (bytes, bytes.min(LARGEST_RING_BYTES)),
+            RingSize::UpTo(bytes) => {
+                let share = ALL_ROOMY_RINGS_BYTES / self.by_cpu.len().max(1).next_power_of_two();
+                (USUAL_RING_BYTES, bytes.min(share).max(USUAL_RING_BYTES))
+            }
+        };
+        let wanted_pages = wanted.div_ceil(page_size()).next_power_of_two();
+        let mut pages = wanted_pages;
         let rings = loop {
             match self.by_cpu.values().map(|it| MappedRing::new(file(it[0]), pages)).collect() {
                 Ok(rings) => break rings,
@@ -260,18 +314,21 @@ impl<'a> Opening<'a> {
                 Err(_) => pages /= 2,
             }
         };
-        if pages < wanted {
-            let (got, wanted) = (pages * page_size() / 1024, wanted * page_size() / 1024);
-            self.notes.push(format!(
-                "each buffer has {got} KiB, not {wanted}, for lack of locked memory \
-                 (kernel.perf_event_mlock_kb, then `ulimit -l`)"
-            ));
+        let got = pages * page_size();
+        if got < asked {
+            let why = if pages < wanted_pages {
+                "for lack of locked memory (kernel.perf_event_mlock_kb, then `ulimit -l`)"
+            } else {
+                "since that is the most that pmukit takes"
+            };
+            let (got, asked) = (got / 1024, asked / 1024);
+            self.notes.push(format!("each buffer has {got} KiB, not {asked}, {why}"));
         }
         for sharers in self.by_cpu.values() {
             (sharers[1..].iter().try_for_each(|&it| sys::redirect(file(it), file(sharers[0]))))
                 .map_err(|error| system_failure("share a buffer for", &error))?;
         }
-        self.sampler.rings = rings;
+        (self.sampler.rings, self.sampler.ring_bytes) = (rings, got);
         Ok(())
     }
 }

@@ -9,10 +9,10 @@ use pmukit_core::{
     Admission, Cause, Children, Failure, Privilege, ResolvedEvent, Scope, Source, SourceKind,
 };
 
-use super::opening::{self, Order};
+use super::opening::{self, Order, RingSize};
 use super::sampler::{LONGEST_RECORD, Sampler, system_failure};
 use super::sys::{self, Listener};
-use super::{Rate, RecordOptions};
+use super::{CallGraph, Rate};
 use crate::member::Member;
 use crate::{PerfEvent, attributes, counting, place, run_on};
 
@@ -146,21 +146,22 @@ impl Overflows {
     ) -> Result<Twin, Failure> {
         let mut event = event.clone();
         (event.options.pinned, event.options.exclusive) = (true, false);
-        let open = |call_chains, ring_bytes| {
+        let open = |call_chains: bool, ring_bytes| {
             let (sampler, _notes) = opening::open(&Order {
                 backend,
                 scope: &self.scope,
                 events: vec![(position, &event, Rate::Period(period))],
-                call_chains,
+                call_graph: call_chains.then_some(CallGraph::FramePointers { depth: None }),
+                paused: false,
                 tracked: false,
                 starts_at_exec: self.before_exec,
-                ring_bytes,
+                ring: RingSize::Each(ring_bytes),
             })?;
             Ok::<_, Failure>(sampler)
         };
         match delivery {
             Delivery::Buffer { call_chains } => {
-                open(call_chains, RecordOptions::default().buffer_bytes).map(Twin::Buffered)
+                open(call_chains, opening::USUAL_RING_BYTES).map(Twin::Buffered)
             }
             Delivery::Signal(callback) if self.scope == Scope::ThisThread(Children::Excluded) => {
                 let sampler = open(false, SIGNAL_RING_BYTES)?;

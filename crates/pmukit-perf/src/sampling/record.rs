@@ -1,11 +1,12 @@
 //! The records of a ring buffer, as perf_event_open(2) lays them out.
 //!
-//! Our events ask for `IDENTIFIER`, `IP`, `TID` and `TIME`, perhaps `PERIOD` and `CALLCHAIN`, and
-//! `sample_id_all`, which ends every other record with thread, time and identifier.
+//! Our events ask for `IDENTIFIER`, `IP`, `TID` and `TIME`, perhaps `PERIOD`, `CALLCHAIN`,
+//! `REGS_USER` and `STACK_USER`, and `sample_id_all`, which ends every other record with thread,
+//! time and identifier.
 
 use std::ops::Range;
 
-use pmukit_core::sample::Sample;
+use pmukit_core::sample::{Machine, Sample, UserStack};
 use pmukit_core::{ProcessId, ThreadId};
 
 const LOST: u32 = 2;
@@ -30,6 +31,17 @@ const CONTEXT_USER: u64 = -512_i64 as u64;
 
 const TRAILER_BYTES: usize = 24;
 
+const REGISTERS_OF_NO_USER_CODE: u64 = 0;
+const REGISTERS_OF_64_BITS: u64 = 2;
+
+/// The general registers and the instruction pointer, by the kernel's numbers.
+pub(super) const fn register_mask(machine: Machine) -> u64 {
+    match machine {
+        Machine::X86_64 => 0xff_01ff,
+        Machine::Arm64 => (1 << 33) - 1,
+    }
+}
+
 /// What the samples of one event hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -39,6 +51,8 @@ pub struct Layout {
     pub period: Option<u64>,
     /// Whether samples hold a call chain.
     pub call_chain: bool,
+    /// Whose registers and stack they hold, if any.
+    pub user_stack: Option<Machine>,
 }
 
 /// Something that happened to the code that is sampled.
@@ -53,6 +67,8 @@ pub enum Record<'a> {
         period: u64,
         /// Of the address and the call chain, this many come first and are the kernel's.
         kernel_frames: usize,
+        /// If it was asked for, and the thread has user code of 64 bits.
+        user_stack: Option<UserStack<'a>>,
     },
     /// A process mapped code.
     Mapping {
@@ -101,7 +117,8 @@ impl<'a> Record<'a> {
     /// Decodes one record, header included. `None` if it is malformed.
     ///
     /// `layout_of` knows events by their kernel identifier. `call_chain` is room for a sample's
-    /// callers; nothing else is allocated, so a signal handler may parse samples without them.
+    /// callers and registers; nothing else is allocated, so a signal handler may parse samples
+    /// without them.
     pub fn parse(
         bytes: &'a [u8],
         layout_of: impl FnOnce(u64) -> Option<Layout>,
@@ -148,7 +165,7 @@ impl<'a> Record<'a> {
 
 fn sample<'a>(
     layout: Layout,
-    mut fields: Fields<'_>,
+    mut fields: Fields<'a>,
     mode: u16,
     callers: &'a mut Vec<u64>,
 ) -> Option<Record<'a>> {
@@ -176,9 +193,38 @@ fn sample<'a>(
         }
     }
     let address = if own_context.is_some() { address } else { 0 };
+    let depth = callers.len();
+    let stack = match layout.user_stack {
+        Some(machine) => user_stack(machine, &mut fields, callers)?.map(|bytes| (machine, bytes)),
+        None => None,
+    };
+    let (callers, registers) = callers.split_at(depth);
+    let user_stack = stack.map(|(machine, bytes)| UserStack { machine, registers, bytes });
     let sample =
         Sample::new(layout.event, address, (process, thread), time_ns).with_call_chain(callers);
-    Some(Record::Sample { sample, period, kernel_frames })
+    Some(Record::Sample { sample, period, kernel_frames, user_stack })
+}
+
+/// Adds the registers to `words` in DWARF's order, and gives as much of the stack as was copied.
+fn user_stack<'a>(
+    machine: Machine,
+    fields: &mut Fields<'a>,
+    words: &mut Vec<u64>,
+) -> Option<Option<&'a [u8]>> {
+    /// The kernel's order is AX, BX, CX, DX, SI, DI, BP, SP, IP, R8 to R15.
+    const X86_POSITIONS: [usize; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8];
+    let kind = fields.u64()?;
+    if kind == REGISTERS_OF_NO_USER_CODE {
+        return Some(None);
+    }
+    let registers = fields.bytes(8 * u64::from(register_mask(machine).count_ones()))?.as_chunks().0;
+    match machine {
+        Machine::X86_64 => words.extend(X86_POSITIONS.map(|at| u64::from_ne_bytes(registers[at]))),
+        Machine::Arm64 => words.extend(registers.iter().copied().map(u64::from_ne_bytes)),
+    }
+    let room = fields.u64().and_then(|size| fields.bytes(size))?;
+    let copied = if room.is_empty() { room } else { room.get(..fields.u64()?.try_into().ok()?)? };
+    Some((kind == REGISTERS_OF_64_BITS).then_some(copied))
 }
 
 /// When a record was made.
@@ -203,6 +249,10 @@ impl<'a> Fields<'a> {
         let (field, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*field)
+    }
+
+    fn bytes(&mut self, length: u64) -> Option<&'a [u8]> {
+        self.0.split_off(..length.try_into().ok()?)
     }
 
     fn u16(&mut self) -> Option<u16> {
@@ -235,7 +285,7 @@ pub(super) mod tests {
 
     use super::*;
 
-    const FULL: Layout = Layout { event: 3, period: None, call_chain: true };
+    const FULL: Layout = Layout { event: 3, period: None, call_chain: true, user_stack: None };
     /// Process 7 and thread 7, in either byte order.
     const THREAD: u64 = 7 << 32 | 7;
 
@@ -262,9 +312,30 @@ pub(super) mod tests {
             let sample = Sample::new(3, address, (process, thread), 99).with_call_chain(call_chain);
             assert_eq!(
                 Record::parse(&record(SAMPLE, mode, &words), |_| Some(FULL), &mut Vec::new()),
-                Some(Record::Sample { sample, period: 500, kernel_frames })
+                Some(Record::Sample { sample, period: 500, kernel_frames, user_stack: None })
             );
         }
+    }
+
+    #[test]
+    fn registers_come_in_dwarfs_order_and_the_stack_without_its_padding() {
+        let layout = Layout { user_stack: Some(Machine::X86_64), ..FULL };
+        // Each register holds its number in the psABI, in the order of Linux's `perf_regs.h`.
+        let registers = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
+        let stack_of = |kind: u64, copied: u64| {
+            let start = [1, 10, THREAD, 99, 500, 0, kind];
+            let bytes =
+                record(SAMPLE, MODE_USER, &[&start[..], &registers, &[16, 77, 0, copied]].concat());
+            match Record::parse(&bytes, |_| Some(layout), &mut Vec::new())? {
+                Record::Sample { user_stack, .. } => {
+                    Some(user_stack.map(|it| (it.registers.to_vec(), it.bytes.to_vec())))
+                }
+                _ => None,
+            }
+        };
+        assert_eq!(stack_of(2, 8), Some(Some(((0..17).collect(), 77_u64.to_ne_bytes().into()))));
+        assert_eq!(stack_of(1, 8), Some(None), "a process of 32 bits");
+        assert_eq!(stack_of(2, 24), None, "more was copied than there is room for");
     }
 
     #[test]

@@ -1,23 +1,26 @@
 //! Samples and address-space changes from every CPU, merged in order of time.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::time::{Duration, SystemTime};
 
 use pmukit_core::sample::SampleLoss;
-use pmukit_core::{Cause, Failure, ResolvedEvent, Scope};
+use pmukit_core::{Cause, Failure, PerfType, ResolvedEvent, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::opening::{self, Order, SHORTEST_TIMER_NS};
+use super::opening::{self, Order, RingSize, SHORTEST_TIMER_NS, USUAL_RING_BYTES};
 use super::record::time_of;
 use super::sampler::{LONGEST_RECORD, Sampler, system_failure};
-use super::{Rate, Record, RecordOptions, running};
+use super::{CallGraph, HOST, Rate, Record, RecordOptions, running};
 use crate::PerfEvent;
 use crate::sysfs::read_line;
 
 /// A CPU stamps a record before it publishes it. Newer records than this wait for the next drain,
 /// in case another CPU is about to publish an older one.
 const SETTLING_NS: u64 = 20_000_000;
+/// It keeps out of step with timers at round rates.
+const USUAL_FREQUENCY: NonZeroU64 = NonZeroU64::new(1_999).unwrap();
+const BREAKPOINT: PerfType = PerfType(perf_event_open_sys::bindings::PERF_TYPE_BREAKPOINT);
 
 /// Samples a command, processes, threads or CPUs, and reports what they map, fork and exec.
 #[derive(Debug)]
@@ -30,6 +33,7 @@ pub struct Recorder {
     live: Vec<usize>,
     started: bool,
     stopped: bool,
+    options: RecordOptions,
     /// What ran before the start has yet to be reported.
     undescribed: bool,
     room: Vec<u8>,
@@ -53,15 +57,9 @@ impl Recorder {
         if events.iter().any(|event| event.options.sample_read) {
             notes.push("`:S` has no effect: every event is sampled on its own".into());
         }
-        let (sampler, opening_notes) = opening::open(&Order {
-            backend: &PerfEvent::default(),
-            scope,
-            events: events.iter().enumerate().map(|(at, event)| (at, event, rates[at])).collect(),
-            call_chains: options.call_chains,
-            tracked: true,
-            starts_at_exec: matches!(scope, Scope::Command(..)),
-            ring_bytes: options.buffer_bytes,
-        })?;
+        let mut options = *options;
+        let (sampler, opening_notes) = open_with_room(events, &rates, scope, &mut options)?;
+        options.buffer_bytes = Some(sampler.ring_bytes);
         notes.extend(opening_notes);
         notes.dedup();
         Ok(Self {
@@ -74,6 +72,7 @@ impl Recorder {
             notes,
             started: false,
             stopped: false,
+            options,
             undescribed: false,
             room: vec![0; LONGEST_RECORD],
             settling: Vec::new(),
@@ -83,6 +82,11 @@ impl Recorder {
     /// Each event's rate, which is lower than was asked where the kernel has a limit.
     pub fn rates(&self) -> &[Rate] {
         &self.rates
+    }
+
+    /// The options in force, with the sizes that were chosen.
+    pub fn options(&self) -> RecordOptions {
+        self.options
     }
 
     /// What the user should know about how the events are sampled.
@@ -97,7 +101,14 @@ impl Recorder {
             return Ok(());
         }
         self.undescribed = true;
-        self.sampler.switch(true)
+        self.sampler.switch_those(true, |it| it.is_tracker() || !self.options.paused)
+    }
+
+    /// Leaves off taking samples or takes them again, while it follows mappings all along.
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Failure> {
+        self.options.paused = paused;
+        let is_on = self.started && !self.stopped && !paused;
+        self.sampler.switch_those(is_on, |it| !it.is_tracker())
     }
 
     /// Stops. The next drain holds nothing back.
@@ -156,6 +167,17 @@ impl Recorder {
         self.sampler.coverage(event).filter(|_| event < self.rates.len())
     }
 
+    /// How often the event at this position has happened, sampled or not. A timer's count is in
+    /// nanoseconds, and holds the kernel's time even if only user code is sampled.
+    pub fn count(&self, event: usize) -> Option<u64> {
+        self.sampler.count(event)
+    }
+
+    /// Whether the event at this position is sampled in both user code and the kernel.
+    pub fn samples_every_level(&self, event: usize) -> bool {
+        !self.sampler.filtered.contains(&event)
+    }
+
     /// Whether a mapping, fork or exec may have been lost, so that samples can be misplaced.
     pub fn lost_track(&self) -> bool {
         self.sampler.lost_track()
@@ -168,16 +190,78 @@ impl Recorder {
     }
 }
 
+/// Chooses the sizes of rings and of stack copies, where the caller has not.
+fn open_with_room(
+    events: &[ResolvedEvent],
+    rates: &[Rate],
+    scope: &Scope,
+    options: &mut RecordOptions,
+) -> Result<(Sampler, Vec<String>), Failure> {
+    /// Every sample takes the whole of this in its ring, however little stack there is to copy.
+    const STACK_COPIES: std::ops::RangeInclusive<usize> = 8 << 10..=32 << 10;
+    /// At the usual rate, half of them last while a busy machine keeps us waiting.
+    const SAMPLES_IN_A_RING: usize = 32;
+
+    let unwinds = matches!(options.call_graph, Some(CallGraph::Unwound { .. }));
+    if unwinds && HOST.is_none() {
+        let failure = Failure::new(Cause::Unsupported, "only x86-64 and arm64 stacks are unwound");
+        return Err(failure.with_remedy("follow frame pointers, as `-g` does here"));
+    }
+    let has_bursts = (events.iter().zip(rates))
+        .any(|(event, rate)| matches!(rate, Rate::Period(_)) && !opening::is_timer(event));
+    let ring = options.buffer_bytes.map(RingSize::Each).unwrap_or(RingSize::UpTo(
+        match (unwinds, has_bursts) {
+            (true, true) => 32 << 20,
+            (false, false) => USUAL_RING_BYTES,
+            _ => 4 << 20,
+        },
+    ));
+    let open = |options: &RecordOptions| {
+        opening::open(&Order {
+            backend: &PerfEvent::default(),
+            scope,
+            events: events.iter().enumerate().map(|(at, event)| (at, event, rates[at])).collect(),
+            call_graph: options.call_graph,
+            tracked: true,
+            starts_at_exec: matches!(scope, Scope::Command(..)),
+            paused: options.paused,
+            ring,
+        })
+    };
+    let Some(CallGraph::Unwound { bytes: None }) = options.call_graph else {
+        return open(options);
+    };
+    let mut copying = |bytes| {
+        options.call_graph = Some(CallGraph::Unwound { bytes: NonZeroU16::new(bytes as u16) });
+        open(options)
+    };
+    let wanted = *if has_bursts { STACK_COPIES.start() } else { STACK_COPIES.end() };
+    let opened = copying(wanted)?;
+    let ring_bytes = opened.0.ring_bytes;
+    let fitting = (ring_bytes / SAMPLES_IN_A_RING).max(*STACK_COPIES.start()).min(ring_bytes / 4);
+    if fitting >= wanted {
+        return Ok(opened);
+    }
+    drop(opened);
+    copying(fitting)
+}
+
 fn monotonic_ns() -> u64 {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).map_or(0, |time| time.as_nanos() as u64)
 }
 
-fn rate_of(event: &ResolvedEvent, default: Rate, notes: &mut Vec<String>) -> Rate {
+fn rate_of(event: &ResolvedEvent, chosen: Option<Rate>, notes: &mut Vec<String>) -> Rate {
     const SHORTEST_TIMER: NonZeroU64 = NonZeroU64::new(SHORTEST_TIMER_NS).unwrap();
     let highest = read_line("/proc/sys/kernel/perf_event_max_sample_rate".as_ref());
     let highest = highest.and_then(|text| text.parse().ok()).unwrap_or(NonZeroU64::MAX);
-    match event.period.map(Rate::Period).or(event.frequency.map(Rate::Frequency)).unwrap_or(default)
-    {
+    // Hits come in bursts, which a period that the kernel keeps adjusting would misjudge.
+    let mut kinds = event.sources.iter().filter_map(|source| source.perf).map(|it| it.kind);
+    let is_hit = kinds.any(|kind| [PerfType::TRACEPOINT, BREAKPOINT].contains(&kind));
+    let usual =
+        if is_hit { Rate::Period(NonZeroU64::MIN) } else { Rate::Frequency(USUAL_FREQUENCY) };
+    let own = event.period.map(Rate::Period).or(event.frequency.map(Rate::Frequency));
+    match own.or(chosen).unwrap_or(usual) {
+        Rate::Frequency(NonZeroU64::MAX) => Rate::Frequency(highest),
         Rate::Frequency(asked) if asked > highest => {
             notes.push(format!(
                 "kernel.perf_event_max_sample_rate allows {highest} samples a second, not {asked}"

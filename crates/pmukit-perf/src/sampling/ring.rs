@@ -20,7 +20,22 @@ impl Ring<'_> {
     ///
     /// Returns false if anything had to be skipped: a record longer than `room`, or everything
     /// after a header that makes no sense, since the next record can then not be found.
-    pub fn drain(&self, room: &mut [u8], mut each: impl FnMut(&[u8])) -> bool {
+    pub fn drain(&self, room: &mut [u8], each: impl FnMut(&[u8])) -> bool {
+        let copy = |from: &[AtomicU64], to: &mut [[u8; WORD]]| {
+            for (word, source) in to.iter_mut().zip(from) {
+                *word = source.load(Ordering::Relaxed).to_ne_bytes();
+            }
+        };
+        self.drain_by(copy, room, each)
+    }
+
+    /// `copy` is given slices of one length, and only words that the writer has finished with.
+    pub(super) fn drain_by(
+        &self,
+        copy: impl Fn(&[AtomicU64], &mut [[u8; WORD]]),
+        room: &mut [u8],
+        mut each: impl FnMut(&[u8]),
+    ) -> bool {
         let head = self.head.load(Ordering::Acquire);
         let mut tail = self.tail.load(Ordering::Relaxed);
         let mut whole = true;
@@ -30,9 +45,11 @@ impl Ring<'_> {
                 return false;
             };
             let mut record = room.get_mut(..size);
-            let words = record.iter_mut().flat_map(|record| record.as_chunks_mut::<WORD>().0);
-            for (word, source) in words.zip(self.words_from(tail)) {
-                *word = source;
+            if let Some(record) = &mut record {
+                let (to_end, words) = (self.words_from(tail), record.as_chunks_mut().0);
+                let (first, wrapped) = words.split_at_mut(to_end.len().min(size / WORD));
+                copy(&to_end[..first.len()], first);
+                copy(&self.data[..wrapped.len()], wrapped);
             }
             tail = tail.wrapping_add(size as u64);
             self.tail.store(tail, Ordering::Release);
@@ -48,15 +65,16 @@ impl Ring<'_> {
         if waiting > size_of_val(self.data) as u64 || !tail.is_multiple_of(WORD as u64) {
             return None;
         }
-        let [.., first, second] = self.words_from(tail).next()?;
+        let [.., first, second] =
+            self.words_from(tail).first()?.load(Ordering::Relaxed).to_ne_bytes();
         let size = usize::from(u16::from_ne_bytes([first, second]));
         (size != 0 && size.is_multiple_of(WORD) && size as u64 <= waiting).then_some(size)
     }
 
-    fn words_from(&self, position: u64) -> impl Iterator<Item = [u8; WORD]> {
+    /// Up to where the ring wraps.
+    fn words_from(&self, position: u64) -> &[AtomicU64] {
         let start = (position / WORD as u64).checked_rem(self.data.len() as u64).unwrap_or(0);
-        let (before, after) = self.data.split_at(start as usize);
-        after.iter().chain(before).map(|word| word.load(Ordering::Relaxed).to_ne_bytes())
+        &self.data[start as usize..]
     }
 }
 

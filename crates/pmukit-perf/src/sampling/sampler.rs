@@ -1,6 +1,6 @@
 //! Open sampling events and the rings that they write to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -26,6 +26,7 @@ pub(super) struct Descriptor {
 
 /// What a read of a descriptor gives.
 struct Totals {
+    count: u64,
     enabled_ns: u64,
     running_ns: u64,
     /// Its lost records, from Linux 6.0.
@@ -41,8 +42,9 @@ impl Descriptor {
     fn totals(&self) -> Option<Totals> {
         let mut words = [0; 4];
         let length = crate::sys::read(&self.file, &mut words).ok()?;
-        let [_, enabled_ns, running_ns, lost] = words;
+        let [count, enabled_ns, running_ns, lost] = words;
         (length >= 3).then_some(Totals {
+            count,
             enabled_ns,
             running_ns,
             lost: (length == 4).then_some(lost),
@@ -55,7 +57,11 @@ impl Descriptor {
 pub(super) struct Sampler {
     pub(super) descriptors: Vec<Descriptor>,
     pub(super) rings: Vec<MappedRing>,
+    /// The size of each.
+    pub(super) ring_bytes: usize,
     pub(super) layouts: HashMap<u64, Layout>,
+    /// The events that leave out user code or the kernel.
+    pub(super) filtered: HashSet<usize>,
     announced_lost: AtomicU64,
     /// By the PMU, so that no total of the kernel's includes them.
     dropped: AtomicU64,
@@ -64,9 +70,18 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    /// Trackers come first, so they start before any sample and stop after the last.
     pub(super) fn switch(&self, on: bool) -> Result<(), Failure> {
-        let switch = |descriptor: &Descriptor| crate::sys::switch(&descriptor.file, on);
+        self.switch_those(on, |_| true)
+    }
+
+    /// Trackers come first, so they start before any sample and stop after the last.
+    pub(super) fn switch_those(
+        &self,
+        on: bool,
+        is_meant: impl Fn(&Descriptor) -> bool,
+    ) -> Result<(), Failure> {
+        let switch =
+            |it: &Descriptor| if is_meant(it) { crate::sys::switch(&it.file, on) } else { Ok(()) };
         let switched = if on {
             self.descriptors.iter().try_for_each(switch)
         } else {
@@ -77,7 +92,7 @@ impl Sampler {
 
     /// Hands over the waiting records undecoded, ring by ring.
     pub(super) fn drain(&self, room: &mut [u8], mut each: impl FnMut(&[u8])) {
-        for ring in self.rings.iter().filter_map(MappedRing::get) {
+        for ring in &self.rings {
             if !ring.drain(room, &mut each) {
                 self.torn.fetch_add(1, Ordering::Relaxed);
             }
@@ -146,6 +161,12 @@ impl Sampler {
             wanted += own.enabled_ns as f64 * share_here;
         }
         Some(if had >= wanted { 1.0 } else { had / wanted })
+    }
+
+    /// How often `event` has happened, sampled or not.
+    pub(super) fn count(&self, event: usize) -> Option<u64> {
+        let own = self.descriptors.iter().filter(|it| it.event == Some(event));
+        own.map(|it| Some(it.totals()?.count)).try_fold(0_u64, |sum, it| sum.checked_add(it?))
     }
 
     fn counted_lost(&self, of_trackers: bool) -> Option<u64> {

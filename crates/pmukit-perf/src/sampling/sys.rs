@@ -63,6 +63,18 @@ impl MappedRing {
         Ok(Self { start, page_words, words: (1 + pages) * page_words, opener: Opener::current() })
     }
 
+    /// [`Ring::drain`], at the speed that copies of stacks need.
+    pub(super) fn drain(&self, room: &mut [u8], each: impl FnMut(&[u8])) -> bool {
+        let copy = |from: &[AtomicU64], to: &mut [[u8; 8]]| {
+            // SAFETY: an atomic has the layout of its bytes. These lie between the ring's tail and
+            // head, where the kernel writes nothing.
+            to.copy_from_slice(unsafe {
+                std::slice::from_raw_parts(from.as_ptr().cast(), from.len())
+            });
+        };
+        self.get().is_none_or(|ring| ring.drain_by(copy, room, each))
+    }
+
     /// The ring, except in a forked child, which does not inherit the mapping.
     pub(crate) fn get(&self) -> Option<Ring<'_>> {
         const HEAD: usize = std::mem::offset_of!(ControlPage, data_head) / size_of::<u64>();

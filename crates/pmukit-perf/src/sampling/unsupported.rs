@@ -30,6 +30,22 @@ impl Recorder {
         match self.0 {}
     }
 
+    pub fn set_paused(&mut self, _: bool) -> Result<(), Failure> {
+        match self.0 {}
+    }
+
+    pub fn count(&self, _: usize) -> Option<u64> {
+        match self.0 {}
+    }
+
+    pub fn samples_every_level(&self, _: usize) -> bool {
+        match self.0 {}
+    }
+
+    pub fn options(&self) -> RecordOptions {
+        match self.0 {}
+    }
+
     pub fn stop(&mut self) -> Result<(), Failure> {
         match self.0 {}
     }

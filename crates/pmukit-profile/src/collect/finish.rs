@@ -6,14 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use indexmap::IndexSet;
 
-use super::modules::{ModuleId, is_file};
-use super::{Collector, KERNEL};
-use crate::pprof::message::{self, Function, Label, Line, Location, Stack, ValueType};
-use crate::profile::module_and_offset;
+use super::Collector;
+use super::modules::{ModuleId, VDSO, is_file};
+use crate::pprof::message::{self, Function, Line, Location, ValueType};
+use crate::profile::{CUT, KERNEL, module_and_offset};
+use crate::stack::{Stack, Task};
 use crate::symbols::{self, Frame, Resolved};
 use crate::{Profile, pprof};
-
-const VDSO: &str = "[vdso]";
 
 /// The strings and functions of a profile, each stored once.
 struct Tables {
@@ -54,20 +53,21 @@ impl Collector {
             Tables { strings: IndexSet::from([String::new()]), functions: IndexSet::new() };
         self.add_columns(&mut profile, &mut tables);
         self.add_locations(&mut profile, &mut tables);
-        self.add_stacks(&mut profile, &mut tables);
+        let stacks = self.take_stacks(&mut profile, &mut tables);
 
         let losses = [
             format!("{}{}", pprof::LOST_COMMENT, self.loss.lost),
             format!("{}{}", pprof::THROTTLED_COMMENT, self.loss.throttled),
         ];
         let warnings = self.warnings.iter().map(|it| format!("{}{it}", pprof::WARNING_COMMENT));
-        profile.comments =
-            losses.into_iter().chain(warnings).map(|it| tables.string(&it)).collect();
+        let incomplete = self.incomplete.map(|it| format!("{}{it}", pprof::INCOMPLETE_COMMENT));
+        let comments = losses.into_iter().chain(incomplete).chain(warnings);
+        profile.comments = comments.map(|it| tables.string(&it)).collect();
         profile.functions = (tables.functions.into_iter().zip(1..))
             .map(|([name, system_name, file], id)| Function { id, name, system_name, file })
             .collect();
         profile.strings = tables.strings.into_iter().collect();
-        Profile::new(profile)
+        Profile::new(profile, stacks)
     }
 
     fn add_columns(&self, profile: &mut message::Profile, tables: &mut Tables) {
@@ -83,20 +83,45 @@ impl Collector {
         profile.default_column = profile.period_type.map_or(0, |column| column.name);
     }
 
-    fn add_stacks(&mut self, profile: &mut message::Profile, tables: &mut Tables) {
-        let key = tables.string(pprof::THREAD_LABEL);
-        for (stack, amount) in std::mem::take(&mut self.stacks) {
-            let mut values = vec![0; profile.columns.len()];
-            values[2 * stack.event] = amount.samples.try_into().unwrap_or(i64::MAX);
-            values[2 * stack.event + 1] = amount.weight.try_into().unwrap_or(i64::MAX);
-            let label =
-                stack.thread.map(|name| Label { key, text: tables.string(&name), number: 0 });
-            profile.stacks.push(Stack {
-                location_ids: stack.places.iter().map(|&place| u64::from(place) + 1).collect(),
-                values,
-                labels: label.into_iter().collect(),
+    fn take_stacks(
+        &mut self,
+        profile: &mut message::Profile,
+        tables: &mut Tables,
+    ) -> Vec<Vec<Stack>> {
+        let symbols: Vec<&str> = (profile.locations.iter())
+            .map(|location| {
+                let function = location.lines.last().map(|it| it.function_id as usize - 1);
+                function.map_or("", |it| &tables.strings[tables.functions[it][1] as usize])
+            })
+            .collect();
+        let marker = profile.locations.len() as u64 + 1;
+        let (frames, is_any_cut) = self.take_frames(&symbols, marker);
+        if is_any_cut {
+            let mapping_id = profile.mappings.len() as u64 + 1;
+            profile.mappings.push(described_mapping(mapping_id, tables.string(CUT)));
+            let frame = Frame { symbol: Some(CUT.into()), ..Frame::default() };
+            let lines = vec![tables.line(&frame, String::new)];
+            profile.locations.push(Location { id: marker, mapping_id, address: 0, lines });
+        }
+
+        pprof::LABELS.iter().for_each(|label| _ = tables.string(label));
+        let tasks: Vec<Task> = (self.tasks.iter())
+            .map(|(names, [thread_id, process_id])| {
+                let [thread_name, process_name] =
+                    names.each_ref().map(|it| tables.string(it.as_deref().unwrap_or("")) as u32);
+                Task { thread_name, thread_id: *thread_id, process_name, process_id: *process_id }
+            })
+            .collect();
+        let mut by_event = vec![Vec::new(); self.events.len()];
+        for (key, amount) in std::mem::take(&mut self.stacks) {
+            let [event, task, stack] = key.map(|it| it as usize);
+            by_event[event].push(Stack {
+                frames: frames[stack].clone(),
+                task: tasks[task],
+                amount,
             });
         }
+        by_event
     }
 
     fn add_locations(&mut self, profile: &mut message::Profile, tables: &mut Tables) {
@@ -126,31 +151,27 @@ impl Collector {
                         .collect(),
                 };
             }
-            // Claiming all there is to know keeps pprof from giving an address to its neighbour.
             profile.mappings.push(message::Mapping {
-                id: mapping_id,
                 memory_start: module.bias.wrapping_add(module.offsets.start),
                 memory_limit: module.bias.wrapping_add(module.offsets.end),
                 file_offset: module.offsets.start,
-                path: tables.string(&path),
                 build_id: tables.string(&resolved.build_id),
-                has_functions: true,
-                has_filenames: true,
-                has_line_numbers: true,
-                has_inline_frames: true,
+                ..described_mapping(mapping_id, tables.string(&path))
             });
         }
     }
 
     fn resolve(&mut self, id: ModuleId, offsets: &[u64]) -> Resolved {
-        let module = self.modules.get_mut(id);
-        let resolved = if module.path == Path::new(KERNEL) {
+        let (module, folders) = (self.modules.get_mut(id), &self.debug_folders);
+        let resolved = if let Some(list) = &mut module.code_list {
+            list.resolve(offsets)
+        } else if module.path == Path::new(KERNEL) {
             symbols::in_kernel(offsets)
         } else if module.path == Path::new(VDSO) {
-            symbols::in_vdso(module.bias, offsets, &self.debug_folders)
+            module.elf().map(|elf| symbols::in_vdso(elf, offsets, folders))
         } else if is_file(&module.path) {
-            let file = module.take_file();
-            file.and_then(|file| symbols::in_file(file, &module.path, offsets, &self.debug_folders))
+            let path = Some(module.path.as_path());
+            module.elf().map(|mut elf| symbols::in_elf(&mut elf, path, offsets, folders))
         } else {
             Ok(Resolved::default())
         };
@@ -158,5 +179,18 @@ impl Collector {
             problems: vec![format!("no symbols: {why}")],
             ..Resolved::default()
         })
+    }
+}
+
+/// Claiming all there is to know keeps pprof from giving an address to its neighbour.
+fn described_mapping(id: u64, path: u64) -> message::Mapping {
+    message::Mapping {
+        id,
+        path,
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
+        has_inline_frames: true,
+        ..message::Mapping::default()
     }
 }

@@ -3,22 +3,25 @@
 mod finish;
 mod modules;
 mod processes;
+mod roots;
+mod stacks;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use indexmap::{IndexMap, IndexSet};
-use pmukit_core::sample::{Sample, SampleLoss};
+use pmukit_core::sample::SampleLoss;
 use pmukit_core::{ProcessId, ThreadId};
 
 use self::modules::{ModuleId, Modules};
 use self::processes::{Placed, Processes};
+pub use self::stacks::Callers;
 use crate::Amount;
-use crate::profile::UNKNOWN;
-
-const KERNEL: &str = "[kernel]";
+use crate::profile::{KERNEL, UNKNOWN};
+use crate::symbols::CodeList;
 
 /// Code in a process's address space.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +31,8 @@ pub struct Mapping {
     pub addresses: Range<u64>,
     /// Where in the file it starts.
     pub file_offset: u64,
-    /// The file, or a name in brackets such as `[vdso]`.
+    /// The file, or a name in brackets such as `[vdso]`. Code in `[anon]` is named from the
+    /// process's `/tmp/perf-PID.map`.
     pub path: PathBuf,
     /// The file's inode. If given, another file at the same path lends no symbols.
     pub inode: Option<u64>,
@@ -54,13 +58,8 @@ struct Place {
     offset: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct StackKey {
-    event: usize,
-    thread: Option<Arc<str>>,
-    /// Positions in [`Collector::places`], innermost first.
-    places: Vec<u32>,
-}
+/// The names of a thread and its process, and their ids or 0.
+type Task = ([Option<Arc<str>>; 2], [u32; 2]);
 
 /// Builds a [`Profile`](crate::Profile). Tell it what happened, in the order that it happened.
 ///
@@ -73,9 +72,16 @@ pub struct Collector {
     kernel: ModuleId,
     unknown: ModuleId,
     places: IndexSet<Place>,
-    stacks: IndexMap<StackKey, Amount>,
-    /// Reused, so that a stack seen before costs no allocation.
-    scratch: StackKey,
+    /// Each distinct stack: how it ended, then its places' positions plus one, packed.
+    frames: IndexSet<Box<[u8]>>,
+    tasks: IndexSet<Task>,
+    processes_with_ids: HashSet<u32>,
+    /// By positions among the events, tasks and frames.
+    stacks: IndexMap<[u32; 3], Amount>,
+    /// These two are reused, so that a stack seen before costs no allocation.
+    instructions: Vec<u64>,
+    packed: Vec<u8>,
+    incomplete: Option<String>,
     debug_folders: Vec<PathBuf>,
     loss: SampleLoss,
     warnings: IndexSet<String>,
@@ -96,7 +102,12 @@ impl Collector {
             unknown,
             places: IndexSet::new(),
             stacks: IndexMap::new(),
-            scratch: StackKey::default(),
+            frames: IndexSet::new(),
+            tasks: IndexSet::new(),
+            processes_with_ids: HashSet::new(),
+            instructions: Vec::new(),
+            packed: Vec::new(),
+            incomplete: None,
             debug_folders: vec!["/usr/lib/debug".into()],
             loss: SampleLoss::default(),
             warnings: IndexSet::new(),
@@ -111,12 +122,17 @@ impl Collector {
 
     /// A process mapped code, over whatever lay there.
     pub fn map(&mut self, process: ProcessId, mapping: &Mapping) {
-        let module = self.modules.add(Some(process), mapping);
-        self.processes.map(
-            process,
-            mapping.addresses.clone(),
-            Placed { module, bias: mapping.bias() },
-        );
+        let mut placed =
+            Placed { module: self.modules.add(Some(process), mapping), bias: mapping.bias() };
+        // A library can be loaded from a memfd too.
+        if modules::is_generated(&mapping.path)
+            && self.modules.get_mut(placed.module).elf().is_err()
+        {
+            let add = || self.modules.add_generated(CodeList::of(process, self.started));
+            let module = *self.processes.generated(process).get_or_insert_with(add);
+            placed = Placed { module, bias: 0 };
+        }
+        self.processes.map(process, mapping.addresses.clone(), placed);
     }
 
     /// A thread made a new thread, or a new process with a copy of its address space.
@@ -139,46 +155,14 @@ impl Collector {
         self.processes.exit(process, thread);
     }
 
-    /// Adds a sample that stands for `period` events.
-    ///
-    /// Of its address and call chain, the first `kernel_frames` are the kernel's. The chain ends at
-    /// the first caller that lies in no mapping: code without frame pointers leaves such rubbish.
-    pub fn sample(&mut self, sample: &Sample<'_>, period: u64, kernel_frames: usize) {
-        if sample.event >= self.events.len() {
-            self.loss.lost += 1;
-            return;
-        }
-        self.scratch.event = sample.event;
-        self.scratch.thread = self.processes.thread_name(sample.process, sample.thread).cloned();
-        self.scratch.places.clear();
-        let space = self.processes.space(sample.process);
-        for (depth, &address) in [sample.address].iter().chain(sample.call_chain).enumerate() {
-            // A return address can belong to the next line, or the next function: step back into
-            // the call. Where user code was interrupted is no return address.
-            let is_return = depth != 0 && depth != kernel_frames;
-            let address = address.saturating_sub(is_return.into());
-            let place = if depth < kernel_frames {
-                Place { module: self.kernel, offset: address }
-            } else if let Some(Placed { module, bias }) = space.and_then(|it| it.get(address)) {
-                Place { module, offset: address.wrapping_sub(bias) }
-            } else if depth == 0 {
-                Place { module: self.unknown, offset: address }
-            } else {
-                break;
-            };
-            self.modules.note_sampled(place.module);
-            self.scratch.places.push(self.places.insert_full(place).0 as u32);
-        }
-        let amount = Amount { samples: 1, weight: period };
-        match self.stacks.get_mut(&self.scratch) {
-            Some(known) => *known += amount,
-            None => drop(self.stacks.insert(self.scratch.clone(), amount)),
-        }
-    }
-
     /// Adds to the samples that never arrived.
     pub fn add_loss(&mut self, loss: SampleLoss) {
         self.loss += loss;
+    }
+
+    /// Notes why the profile covers only part of the work. The first reason stands.
+    pub fn mark_incomplete(&mut self, why: impl Into<String>) {
+        self.incomplete.get_or_insert(why.into());
     }
 
     /// Stores a warning for whoever reads the profile.

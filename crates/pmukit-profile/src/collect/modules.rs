@@ -8,7 +8,13 @@ use std::time::SystemTime;
 
 use pmukit_core::ProcessId;
 
-use super::Mapping;
+use super::{Mapping, Place};
+use crate::elf::ElfFile;
+use crate::profile::GENERATED;
+use crate::symbols::{CodeList, open_vdso};
+use crate::unwind::{Rule, Table};
+
+pub(super) const VDSO: &str = "[vdso]";
 
 /// A sampled file is held open, in case it is deleted before the end, up to this many.
 const MOST_HELD_OPEN: usize = 128;
@@ -62,9 +68,18 @@ pub(super) struct Module {
     found: Option<(Vec<PathBuf>, Version)>,
     sampled: bool,
     held: Option<File>,
+    /// Read when it is first needed; `Some(None)` if there is none to read.
+    table: Option<Option<Box<Table>>>,
+    /// Where the names are, if it is a process's generated code.
+    pub code_list: Option<Box<CodeList>>,
 }
 
 impl Module {
+    fn new(path: PathBuf, bias: u64, offsets: Range<u64>) -> Self {
+        let (found, held, table, code_list) = (None, None, None, None);
+        Self { path, bias, offsets, found, sampled: false, held, table, code_list }
+    }
+
     fn open(&self) -> Result<File, String> {
         let Some((paths, version)) = &self.found else {
             return Err("it was deleted or replaced before it could be read".into());
@@ -75,11 +90,15 @@ impl Module {
     }
 
     /// The file as it was when it ran, or why that is not to be had.
-    pub(super) fn take_file(&mut self) -> Result<File, String> {
-        let file = self.held.take().map_or_else(|| self.open(), Ok)?;
+    pub(super) fn elf(&self) -> Result<ElfFile, String> {
+        if self.path == Path::new(VDSO) {
+            return open_vdso(self.bias);
+        }
+        let held = self.held.as_ref().and_then(|file| file.try_clone().ok());
+        let file = held.map_or_else(|| self.open(), Ok)?;
         let now = file.metadata().ok().as_ref().map(Version::of);
         if now == self.found.as_ref().map(|(_, version)| *version) {
-            Ok(file)
+            ElfFile::open(file)
         } else {
             Err("it was overwritten during the recording".into())
         }
@@ -107,14 +126,7 @@ impl Modules {
         let length = mapping.addresses.end.saturating_sub(mapping.addresses.start);
         let offsets = mapping.file_offset..mapping.file_offset.saturating_add(length);
         let id = self.newest.get(&key).copied().filter(is_same).unwrap_or_else(|| {
-            self.all.push(Module {
-                path: mapping.path.clone(),
-                bias: mapping.bias(),
-                offsets: offsets.clone(),
-                found: None,
-                sampled: false,
-                held: None,
-            });
+            self.all.push(Module::new(mapping.path.clone(), mapping.bias(), offsets.clone()));
             ModuleId(self.all.len() - 1)
         });
         self.newest.insert(key, id);
@@ -127,12 +139,30 @@ impl Modules {
         id
     }
 
+    /// A module for all the code that one process generates. Its offsets are addresses.
+    pub(super) fn add_generated(&mut self, list: CodeList) -> ModuleId {
+        let module = Module::new(GENERATED.into(), 0, 0..u64::MAX);
+        self.all.push(Module { code_list: Some(list.into()), ..module });
+        ModuleId(self.all.len() - 1)
+    }
+
     pub(super) fn note_sampled(&mut self, id: ModuleId) {
         let module = &mut self.all[id.0];
         if !std::mem::replace(&mut module.sampled, true) && self.held_open < MOST_HELD_OPEN {
             module.held = module.open().ok();
-            self.held_open += usize::from(module.held.is_some());
+            let holds_list = module.code_list.as_mut().is_some_and(|list| list.hold());
+            self.held_open += usize::from(module.held.is_some() || holds_list);
         }
+    }
+
+    /// How to find the caller of the instruction at `place`.
+    pub(super) fn rule(&mut self, place: Place) -> Option<&Rule> {
+        self.note_sampled(place.module);
+        let module = &mut self.all[place.module.0];
+        if module.table.is_none() {
+            module.table = Some(module.elf().ok().map(|mut elf| Table::read(&mut elf).into()));
+        }
+        module.table.as_mut()?.as_mut()?.rule(place.offset)
     }
 
     pub(super) fn get_mut(&mut self, id: ModuleId) -> &mut Module {
@@ -158,4 +188,10 @@ fn paths_to(process: Option<ProcessId>, mapping: &Mapping) -> Vec<PathBuf> {
 /// The kernel names memory without a file in brackets, as in `[vdso]`.
 pub(super) fn is_file(path: &Path) -> bool {
     !path.as_os_str().as_encoded_bytes().starts_with(b"[")
+}
+
+/// Whether this is the name of memory in which a process may generate code.
+pub(super) fn is_generated(path: &Path) -> bool {
+    let starts = ["[anon", "[heap]", "[stack", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"];
+    starts.iter().any(|start| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()))
 }

@@ -31,6 +31,10 @@ struct Process {
     /// Shared with the parent until either maps something.
     space: Arc<RangeMap<Placed>>,
     threads: HashMap<ThreadId, Thread>,
+    /// That of its first thread, which may have ended.
+    name: Option<Arc<str>>,
+    /// The module for the code that it generates.
+    generated: Option<ModuleId>,
 }
 
 #[derive(Debug, Default)]
@@ -45,8 +49,15 @@ impl Processes {
     }
 
     pub(super) fn name(&mut self, process: ProcessId, thread: ThreadId, name: Option<Arc<str>>) {
-        let threads = &mut self.by_id.entry(process).or_default().threads;
-        threads.insert(thread, Thread { name, exited: false });
+        let known = self.by_id.entry(process).or_default();
+        if thread.0 == process.0 {
+            known.name.clone_from(&name);
+        }
+        known.threads.insert(thread, Thread { name, exited: false });
+    }
+
+    pub(super) fn generated(&mut self, process: ProcessId) -> &mut Option<ModuleId> {
+        &mut self.by_id.entry(process).or_default().generated
     }
 
     pub(super) fn exec(&mut self, process: ProcessId) {
@@ -54,10 +65,10 @@ impl Processes {
     }
 
     pub(super) fn fork(&mut self, parent: (ProcessId, ThreadId), child: (ProcessId, ThreadId)) {
-        let name = self.thread_name(parent.0, parent.1).cloned();
+        let [name, _] = self.names(parent.0, parent.1);
         if child.0 != parent.0 {
             let space = self.by_id.get(&parent.0).map(|it| it.space.clone()).unwrap_or_default();
-            self.by_id.insert(child.0, Process { space, threads: HashMap::new() });
+            self.by_id.insert(child.0, Process { space, ..Process::default() });
         }
         self.name(child.0, child.1, name);
     }
@@ -82,8 +93,10 @@ impl Processes {
         }
     }
 
-    pub(super) fn thread_name(&self, process: ProcessId, thread: ThreadId) -> Option<&Arc<str>> {
-        self.by_id.get(&process)?.threads.get(&thread)?.name.as_ref()
+    /// Of a thread, and of its process.
+    pub(super) fn names(&self, process: ProcessId, thread: ThreadId) -> [Option<Arc<str>>; 2] {
+        let Some(process) = self.by_id.get(&process) else { return [None, None] };
+        [process.threads.get(&thread).and_then(|it| it.name.clone()), process.name.clone()]
     }
 
     pub(super) fn space(&self, process: ProcessId) -> Option<&RangeMap<Placed>> {

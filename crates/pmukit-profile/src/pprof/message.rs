@@ -3,12 +3,14 @@
 
 use prost::Message;
 
+/// The field of a profile that holds its [`Stack`]s.
+pub(crate) const STACK_TAG: u32 = 2;
+
+/// All but the stacks, which are read and written one at a time.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub columns: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    pub stacks: Vec<Stack>,
     #[prost(message, repeated, tag = "3")]
     pub mappings: Vec<Mapping>,
     #[prost(message, repeated, tag = "4")]

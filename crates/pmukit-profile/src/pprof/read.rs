@@ -1,5 +1,6 @@
-//! Decodes and checks a pprof file, within limits on the memory that it can ask for.
+//! Decodes and checks a pprof file as it streams by, in memory that follows the file's size.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -7,14 +8,18 @@ use flate2::bufread::MultiGzDecoder;
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
-use super::message::{Function, Location, Mapping, Profile, Stack};
+use super::message::{self, Function, Label, Location, Mapping, Profile, STACK_TAG};
+use super::{LABELS, SAMPLES_COLUMN, SAMPLES_SUFFIX};
+use crate::Amount;
+use crate::stack::{Frames, Stack, Task, pack};
 
 const MIB: usize = 1 << 20;
-const MOST_INFLATED: usize = 256 * MIB;
 const MOST_IN_ONE_ENTRY: usize = MIB;
-const MOST_DECODED: usize = 512 * MIB;
-const MOST_COLUMNS: usize = 1024;
-const MOST_FRAMES: usize = 500_000_000;
+/// Any file may fill this much memory, and [`MOST_GROWTH`] times its own size more.
+const FREE_MEMORY: usize = 128 * MIB;
+/// The deepest and most alike stacks that we write grow less than half as much.
+const MOST_GROWTH: usize = 500;
+const MOST_AT_ONE_ADDRESS: usize = 1024;
 const GZIP_FIRST_BYTE: u8 = 0x1f;
 
 /// Why a profile could not be read.
@@ -38,86 +43,134 @@ pub enum ReadError {
     NoSampleCounts,
 }
 
-/// In the result every index is in range, and every id is its entry's position plus one.
-pub(crate) fn read(input: impl Read) -> Result<Profile, ReadError> {
-    let mut profile = decode(&inflate(input)?)?;
-    check_strings(&profile)?;
-    renumber(&mut profile)?;
-    check_stacks(&profile)?;
-    Ok(profile)
+/// A stack as the file has it, which may be before the columns and strings that explain it.
+struct RawStack {
+    frames: Frames,
+    columns: usize,
+    /// Each column that is not 0, and its value.
+    values: Box<[(usize, i64)]>,
+    labels: Box<[Label]>,
 }
 
-fn inflate(input: impl Read) -> Result<Vec<u8>, ReadError> {
-    let mut input = BufReader::new(input);
-    let mut bytes = Vec::new();
-    let most = MOST_INFLATED as u64 + 1;
-    match input.fill_buf()? {
+/// The tables, with two columns for each event, and each event's stacks. In the result every index
+/// is in range, and every id is its entry's position plus one.
+pub(crate) fn read(input: impl Read) -> Result<(Profile, Vec<Vec<Stack>>), ReadError> {
+    let taken = Cell::new(0);
+    let mut input = BufReader::new(Counted(input, &taken));
+    let (mut profile, stacks) = match input.fill_buf()? {
         [] => return Err(ReadError::Damaged("it is empty".into())),
         start if start.starts_with(b"PERFILE2") => return Err(ReadError::PerfData),
-        [GZIP_FIRST_BYTE, ..] => MultiGzDecoder::new(input)
-            .take(most)
-            .read_to_end(&mut bytes)
-            .map_err(|error| ReadError::Damaged(format!("gzip: {error}")))?,
-        _ => input.take(most).read_to_end(&mut bytes)?,
+        [GZIP_FIRST_BYTE, ..] => {
+            decode(MultiGzDecoder::new(input), &taken).map_err(|error| match error {
+                ReadError::Io(error) => ReadError::Damaged(format!("gzip: {error}")),
+                other => other,
+            })?
+        }
+        _ => decode(input, &taken)?,
     };
-    if bytes.len() > MOST_INFLATED {
-        return Err(ReadError::TooLarge(format!("over {} MiB unpacked", MOST_INFLATED / MIB)));
+    check_strings(&profile, &stacks)?;
+    let locations = renumber(&mut profile)?;
+    let by_event = sort_into_events(&mut profile, stacks, &locations)?;
+    Ok((profile, by_event))
+}
+
+struct Counted<'a, R>(R, &'a Cell<usize>);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.0.read(bytes).inspect(|&count| self.1.set(self.1.get().saturating_add(count)))
     }
-    Ok(bytes)
 }
 
 /// Goes one entry at a time, because two bytes of protobuf can decode to seventy.
-fn decode(bytes: &[u8]) -> Result<Profile, ReadError> {
-    let mut profile = Profile::default();
-    let mut rest = bytes;
-    let mut memory = 0;
-    while !rest.is_empty() {
-        let start = bytes.len() - rest.len();
+fn decode(
+    mut input: impl Read,
+    taken: &Cell<usize>,
+) -> Result<(Profile, Vec<RawStack>), ReadError> {
+    let (mut profile, mut stacks) = (Profile::default(), Vec::new());
+    let (mut window, mut used, mut start, mut is_last_window) = (Vec::new(), 0, 0, false);
+    let mut memory = 0_usize;
+    loop {
+        if window.len() - used <= MOST_IN_ONE_ENTRY && !is_last_window {
+            window.drain(..std::mem::take(&mut used));
+            let wanted = 4 * MOST_IN_ONE_ENTRY;
+            is_last_window = input.by_ref().take(wanted as u64).read_to_end(&mut window)? < wanted;
+        }
+        let unread = &window[used..];
+        if unread.is_empty() {
+            return Ok((profile, stacks));
+        }
         let damaged = |_| ReadError::Damaged(format!("bad protobuf at byte {start}"));
+        let too_long = || ReadError::TooLarge(format!("the entry at byte {start} is over 1 MiB"));
+        let mut rest = unread;
         let (tag, wire_type) = decode_key(&mut rest).map_err(damaged)?;
+        let field = rest;
         skip_field(wire_type, tag, &mut rest, DecodeContext::default()).map_err(damaged)?;
-        let entry = &bytes[start..bytes.len() - rest.len()];
+        let entry = &unread[..unread.len() - rest.len()];
         if entry.len() > MOST_IN_ONE_ENTRY {
-            return Err(ReadError::TooLarge(format!("the entry at byte {start} is over 1 MiB")));
+            return Err(too_long());
         }
-        profile.merge(entry).map_err(damaged)?;
-        memory += newest_entry_size(&profile, tag, entry.len());
-        if memory > MOST_DECODED {
-            return Err(ReadError::TooLarge(format!("over {} MiB in memory", MOST_DECODED / MIB)));
+        let size = if tag == STACK_TAG {
+            let stack = message::Stack::decode_length_delimited(field).map_err(damaged)?;
+            let stack = RawStack::from(stack);
+            let size = stack.size();
+            stacks.push(stack);
+            size
+        } else {
+            profile.merge(entry).map_err(damaged)?;
+            newest_entry_size(&profile, tag, entry.len())
+        };
+        memory = memory.saturating_add(size);
+        if memory.saturating_sub(FREE_MEMORY) / MOST_GROWTH > taken.get() {
+            let why = format!("it would fill over {MOST_GROWTH} times its size in memory");
+            return Err(ReadError::TooLarge(why));
         }
-        if profile.columns.len() > MOST_COLUMNS {
-            return Err(ReadError::TooLarge(format!("over {MOST_COLUMNS} columns")));
+        (used, start) = (used + entry.len(), start + entry.len());
+    }
+}
+
+impl From<message::Stack> for RawStack {
+    fn from(stack: message::Stack) -> Self {
+        let mut packed = Vec::with_capacity(2 * stack.location_ids.len());
+        stack.location_ids.iter().for_each(|&id| pack(id, &mut packed));
+        Self {
+            frames: Frames::new(&packed),
+            columns: stack.values.len(),
+            values: stack.values.into_iter().enumerate().filter(|&(_, it)| it != 0).collect(),
+            labels: stack.labels.as_slice().into(),
         }
     }
-    Ok(profile)
+}
+
+impl RawStack {
+    fn size(&self) -> usize {
+        size_of::<Self>()
+            + self.frames.packed().len()
+            + size_of_val(&*self.labels)
+            + self.values.len() * size_of::<Stack>()
+    }
 }
 
 fn newest_entry_size(profile: &Profile, tag: u32, encoded: usize) -> usize {
-    fn heap<T>(items: &Vec<T>) -> usize {
-        items.capacity() * size_of::<T>()
-    }
-    match (tag, profile.stacks.last(), profile.locations.last()) {
-        (2, Some(stack), _) => {
-            size_of::<Stack>()
-                + heap(&stack.location_ids)
-                + heap(&stack.values)
-                + heap(&stack.labels)
+    match (tag, profile.locations.last()) {
+        (1, _) => size_of::<crate::SampledEvent>(),
+        (3, _) => size_of::<Mapping>(),
+        (4, Some(location)) => {
+            size_of::<Location>() + location.lines.capacity() * size_of::<message::Line>()
         }
-        (3, ..) => size_of::<Mapping>(),
-        (4, _, Some(location)) => size_of::<Location>() + heap(&location.lines),
-        (5, ..) => size_of::<Function>(),
-        (6, ..) => size_of::<String>() + encoded,
+        (5, _) => size_of::<Function>(),
+        (6, _) => size_of::<String>() + encoded,
         _ => encoded * size_of::<u64>(),
     }
 }
 
-fn check_strings(profile: &Profile) -> Result<(), ReadError> {
+fn check_strings(profile: &Profile, stacks: &[RawStack]) -> Result<(), ReadError> {
     if profile.strings.first().is_none_or(|first| !first.is_empty()) {
         return Err(ReadError::Damaged(
             "its string table does not start with the empty string".into(),
         ));
     }
-    let labels = profile.stacks.iter().flat_map(|stack| &stack.labels);
+    let labels = stacks.iter().flat_map(|stack| &stack.labels);
     let highest = (profile.columns.iter().map(|column| column.name.max(column.unit)))
         .chain(labels.map(|label| label.key.max(label.text)))
         .chain(profile.mappings.iter().map(|mapping| mapping.path.max(mapping.build_id)))
@@ -136,6 +189,7 @@ fn check_strings(profile: &Profile) -> Result<(), ReadError> {
 struct NewIds {
     kind: &'static str,
     by_old: HashMap<u64, u64>,
+    are_the_old: bool,
 }
 
 impl NewIds {
@@ -150,7 +204,7 @@ impl NewIds {
             }
             *id = new;
         }
-        Ok(Self { kind, by_old })
+        Ok(Self { kind, are_the_old: by_old.iter().all(|(old, new)| old == new), by_old })
     }
 
     fn follow(&self, id: &mut u64) -> Result<(), ReadError> {
@@ -160,35 +214,83 @@ impl NewIds {
     }
 }
 
-fn renumber(profile: &mut Profile) -> Result<(), ReadError> {
+/// Gives the locations' new ids, which the stacks have yet to follow.
+fn renumber(profile: &mut Profile) -> Result<NewIds, ReadError> {
     let mappings = NewIds::assign("mapping", profile.mappings.iter_mut().map(|m| &mut m.id))?;
     let functions = NewIds::assign("function", profile.functions.iter_mut().map(|f| &mut f.id))?;
-    let locations = NewIds::assign("location", profile.locations.iter_mut().map(|l| &mut l.id))?;
     for location in &mut profile.locations {
         if location.mapping_id != 0 {
             mappings.follow(&mut location.mapping_id)?;
         }
+        if location.lines.len() > MOST_AT_ONE_ADDRESS {
+            let why = format!("over {MOST_AT_ONE_ADDRESS} functions are inlined at one address");
+            return Err(ReadError::TooLarge(why));
+        }
         location.lines.iter_mut().try_for_each(|line| functions.follow(&mut line.function_id))?;
     }
-    let mut used = profile.stacks.iter_mut().flat_map(|stack| &mut stack.location_ids);
-    used.try_for_each(|id| locations.follow(id))
+    NewIds::assign("location", profile.locations.iter_mut().map(|l| &mut l.id))
 }
 
-fn check_stacks(profile: &Profile) -> Result<(), ReadError> {
-    let mut frames = 0;
-    for (index, stack) in profile.stacks.iter().enumerate() {
-        if stack.values.len() != profile.columns.len() {
-            return Err(ReadError::Damaged(format!("sample {index} has not one value a column")));
+fn follow_all(frames: Frames, locations: &NewIds) -> Result<Frames, ReadError> {
+    let known = 1..=locations.by_old.len() as u64;
+    if locations.are_the_old && frames.ids().all(|id| known.contains(&id)) {
+        return Ok(frames);
+    }
+    let mut packed = Vec::new();
+    for mut id in frames.ids() {
+        locations.follow(&mut id)?;
+        pack(id, &mut packed);
+    }
+    Ok(Frames::new(&packed))
+}
+
+/// An event is a column of sample counts and the column after it, if any. Others are dropped.
+fn sort_into_events(
+    profile: &mut Profile,
+    stacks: Vec<RawStack>,
+    locations: &NewIds,
+) -> Result<Vec<Vec<Stack>>, ReadError> {
+    let all_columns = std::mem::take(&mut profile.columns);
+    let mut new_column = Vec::new();
+    for column in &all_columns {
+        let name = &profile.strings[column.name as usize];
+        let is_weight = !profile.columns.len().is_multiple_of(2);
+        let is_kept = is_weight || name == SAMPLES_COLUMN || name.ends_with(SAMPLES_SUFFIX);
+        new_column.push(is_kept.then_some(profile.columns.len()));
+        profile.columns.extend(is_kept.then_some(*column));
+    }
+    let mut by_event = vec![Vec::new(); profile.columns.len().div_ceil(2)];
+    for (index, stack) in stacks.into_iter().enumerate() {
+        let damaged = |fault| Err(ReadError::Damaged(format!("sample {index} has {fault}")));
+        if stack.columns != all_columns.len() {
+            return damaged("not one value a column");
+        } else if stack.values.iter().any(|&(_, value)| value < 0) {
+            return damaged("a negative value");
         }
-        if stack.values.iter().any(|&value| value < 0) {
-            return Err(ReadError::Damaged(format!("sample {index} has a negative value")));
-        }
-        for &id in &stack.location_ids {
-            frames += profile.locations[id as usize - 1].lines.len();
-            if frames > MOST_FRAMES {
-                return Err(ReadError::TooLarge(format!("over {MOST_FRAMES} frames")));
-            }
+        let (frames, task) = (follow_all(stack.frames, locations)?, task(profile, &stack.labels));
+        let values: Vec<(usize, u64)> = (stack.values.iter())
+            .filter_map(|&(column, value)| Some((new_column[column]?, value.unsigned_abs())))
+            .collect();
+        for values in values.chunk_by(|a, b| a.0 / 2 == b.0 / 2) {
+            let event = values[0].0 / 2;
+            let value = |column| values.iter().find(|it| it.0 == column).map_or(0, |it| it.1);
+            let weight = value((2 * event + 1).min(profile.columns.len() - 1));
+            let amount = Amount { samples: value(2 * event), weight };
+            by_event[event].push(Stack { frames: frames.clone(), task, amount });
         }
     }
-    Ok(())
+    Ok(by_event)
+}
+
+fn task(profile: &Profile, labels: &[Label]) -> Task {
+    let [thread, process, thread_id, process_id] =
+        LABELS.map(|key| labels.iter().find(|it| profile.strings[it.key as usize] == key));
+    let text = |it: Option<&Label>| it.and_then(|it| it.text.try_into().ok()).unwrap_or(0);
+    let number = |it: Option<&Label>| it.and_then(|it| it.number.try_into().ok()).unwrap_or(0);
+    Task {
+        thread_name: text(thread),
+        thread_id: number(thread_id),
+        process_name: text(process),
+        process_id: number(process_id),
+    }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::elf::{ElfFile, string_at};
+use crate::elf::{ElfFile, string_at};
 
 /// A file of another build is never taken: its names would be plausible and wrong.
 pub(super) fn find(

@@ -8,7 +8,7 @@ use addr2line::gimli::{
 };
 
 use super::Frame;
-use super::elf::ElfFile;
+use crate::elf::ElfFile;
 use crate::pprof::LONGEST_NAME;
 
 const MOST_INLINED: usize = 256;
@@ -52,8 +52,7 @@ pub(super) fn look_up(
         | SectionId::DebugStrOffsets => elf.read_section_named(id.name()).map(|bytes| (id, bytes)),
         _ => Ok((id, Vec::new())),
     })?;
-    let endian =
-        if elf.ctx.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+    let endian = elf.endian();
     let damaged = |error| format!("the DWARF is damaged ({error})");
     let zero_is_discarded = Cell::new(false);
     let dwarf = sections.borrow(|(id, bytes)| {

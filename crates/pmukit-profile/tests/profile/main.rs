@@ -2,6 +2,7 @@
 
 mod address_spaces;
 mod elf;
+mod linked;
 mod reports;
 mod storage;
 mod symbols;

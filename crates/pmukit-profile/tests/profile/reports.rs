@@ -1,9 +1,10 @@
 //! Own and inclusive sums, and folded text.
 
-use pmukit_profile::{Amount, Collector, Grouping, Profile};
+use pmukit_core::{ProcessId, ThreadId};
+use pmukit_profile::{Amount, Change, Collector, Grouping, Inlined, Profile, Row};
 
 use crate::elf::{Elf, LOADED_AT, load};
-use crate::{folded, sample};
+use crate::{collector, folded, sample};
 
 /// Each sample is an event, a period, and a stack of positions in `functions`, innermost first.
 fn profile(functions: &[&str], samples: &[(usize, u64, &[u64])]) -> Profile {
@@ -61,4 +62,67 @@ fn a_name_stays_one_frame() {
     ] {
         assert_eq!(folded(&profile(&[name], &[(0, 1, &[0])])), [line]);
     }
+}
+
+#[test]
+fn neighbours_count_each_call_once_for_each_stack() {
+    let samples: [(_, _, &[_]); 4] =
+        [(0, 10, &[1, 1, 1, 0]), (0, 20, &[2, 1, 0]), (0, 40, &[1, 2, 0]), (0, 80, &[0])];
+    let profile = profile(&["main", "walk", "leaf"], &samples);
+    let walk = profile.rows(0, Grouping::Symbol).into_iter().find(|it| it.name == "walk").unwrap();
+    let found = profile.neighbours(0, &walk, Inlined::Hidden);
+    let show = |rows: &[Row<'_>]| -> Vec<_> {
+        rows.iter().map(|it| format!("{} {}", it.name, it.inclusive.weight)).collect()
+    };
+    assert_eq!(show(&found.callers), ["leaf 40", "main 30", "walk 10"]);
+    assert_eq!(show(&found.callees), ["leaf 20", "walk 10"]);
+}
+
+#[test]
+fn changes_pair_functions_by_name_and_know_their_noise() {
+    let run = |functions: &[&str], counts: &[usize]| {
+        let stacks = [[0], [1], [2]];
+        let samples = counts.iter().zip(&stacks).flat_map(|(&n, it)| vec![(0, 5, &it[..]); n]);
+        profile(functions, &samples.collect::<Vec<_>>())
+    };
+    let before = run(&["same", "grows", "goes"], &[50, 10, 30]);
+    let after = run(&["grows", "same"], &[60, 55]);
+    let [before, after] = [&before, &after].map(|it| it.rows(0, Grouping::Symbol));
+    let changes = Change::between(before, after, |row| row.own);
+    let changes: Vec<_> = (changes.iter())
+        .map(|it| (&*it.name, it.before.weight, it.after.weight, it.is_within_noise()))
+        .collect();
+    assert_eq!(
+        changes,
+        [("grows", 50, 300, false), ("goes", 150, 0, false), ("same", 250, 275, true)]
+    );
+}
+
+#[test]
+fn narrow_frames_count_for_their_callers() {
+    let samples: [(_, _, &[_]); 4] =
+        [(0, 6, &[2, 1, 0]), (0, 7, &[3, 1, 0]), (0, 5, &[3, 2, 0]), (0, 82, &[3, 0])];
+    let mut text = Vec::new();
+    let profile = profile(&["main", "a", "b", "c"], &samples);
+    profile.write_folded_above(0.1, 0, Inlined::Shown, &mut text).unwrap();
+    assert_eq!(String::from_utf8(text).unwrap(), "main 5\nmain;a 13\nmain;c 82\n");
+}
+
+#[test]
+fn threads_past_the_first_thousands_share_a_row_by_name() {
+    let mut collector = collector();
+    collector.name_thread(ProcessId(1), ThreadId(1), "server");
+    for id in 2..10_002 {
+        collector.name_thread(ProcessId(1), ThreadId(id), "worker");
+        let mut sample = sample(1, &[0x10]);
+        sample.thread = ThreadId(id);
+        collector.sample(&sample, 1, 0);
+    }
+    let profile = collector.finish();
+    let first = |grouping| {
+        let rows = profile.rows(0, grouping);
+        (rows.len(), rows[0].name.to_string(), rows[0].id, rows[0].own.samples)
+    };
+    assert_eq!(first(Grouping::Thread), (4097, "worker".into(), None, 10_000 - 4096));
+    assert_eq!(first(Grouping::Process), (1, "server".into(), Some(1), 10_000));
 }

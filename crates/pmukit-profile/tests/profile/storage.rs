@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use pmukit_core::ProcessId;
 use pmukit_core::sample::SampleLoss;
-use pmukit_profile::{Grouping, Mapping, Profile};
+use pmukit_profile::{Collector, Grouping, Mapping, Profile};
 use proptest::prelude::*;
 
 use crate::{collector, folded, sample, seeded};
@@ -41,6 +41,32 @@ fn what_is_written_is_read_back() {
     assert_eq!(read.loss(), SampleLoss::new(3, 2));
     assert_eq!(read.warnings().collect::<Vec<_>>(), ["a caveat"]);
     assert_eq!(folded(&read), ["[a]+0x520;[a]+0x510 1"]);
+}
+
+#[test]
+fn thousands_of_events_are_read_back() {
+    let names: Vec<_> = (0..2000).map(|event| format!("e{event}")).collect();
+    let mut collector = Collector::new(names.iter().map(|name| (&**name, "count")));
+    for event in 0..names.len() {
+        let mut sample = sample(1, &[0x10]);
+        sample.event = event;
+        collector.sample(&sample, event as u64 + 1, 0);
+    }
+    let read = Profile::read(written(&collector.finish()).as_slice()).unwrap();
+    assert!(read.events().iter().map(|event| event.total.weight).eq(1..=2000));
+}
+
+/// Reading allows 500 bytes of memory for each in the file, and these stacks shrink the most.
+#[test]
+fn the_deepest_and_most_alike_stacks_are_no_bomb() {
+    let size_with = |depths: std::ops::Range<usize>| {
+        let mut collector = collector();
+        collector.map(ProcessId(1), &Mapping::new(0x1000..0x2000, 0, "[a]"));
+        depths.for_each(|depth| collector.sample(&sample(1, &vec![0x1002; depth]), 1, 0));
+        written(&collector.finish()).len()
+    };
+    let (in_memory, in_file) = (100 * (4096 + 200), size_with(3896..4096) - size_with(3896..3996));
+    assert!(in_memory < 250 * in_file, "{in_file}");
 }
 
 /// Every later release must pass this. The expected counts are those of `go tool pprof -top`.
@@ -91,9 +117,9 @@ fn a_bad_file_is_refused_with_its_fault() {
         (with(b"\x2a\x04\x08\x01\x10\x09"), "string 9 is used but missing"),
         (with(b"\x12\x00"), "not one value a column"),
         (with(b"\x12\x0b\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"), "negative"),
-        (with(&b"\x0a\x00".repeat(2000)), "over 1024 columns"),
         (with(&[&b"\x12\x80\x80\x80\x01"[..], &vec![0; 2 << 20]].concat()), "over 1 MiB"),
-        (gzip(&vec![0; 1 << 20]).repeat(300), "over 256 MiB unpacked"),
+        (gzip(&vec![0; 1 << 20]).repeat(300), "bad protobuf at byte 0"),
+        (gzip(&b"\x0a\x00".repeat(1 << 20)).repeat(300), "times its size in memory"),
     ] {
         let error = Profile::read(bytes.as_slice()).unwrap_err().to_string();
         assert!(error.contains(fault), "{error} lacks {fault}");

@@ -49,7 +49,7 @@ pub use pmukit_core::sample::{Sample, SampleLoss, SignalSafe};
 use pmukit_core::{Capabilities, Cause, Failure};
 pub use pmukit_perf::sampling::Histogram;
 #[cfg(feature = "profile")]
-pub use pmukit_perf::{HeldCommand, sampling::Rate, sampling::RecordOptions};
+pub use pmukit_perf::{HeldCommand, sampling::CallGraph, sampling::Rate, sampling::RecordOptions};
 #[cfg(feature = "profile")]
 pub use pmukit_profile as profile;
 

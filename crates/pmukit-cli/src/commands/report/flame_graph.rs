@@ -28,6 +28,8 @@ pub(super) fn draw(
     }
     // inferno adds the weights up unchecked.
     const MOST_WEIGHT: u64 = u64::MAX / 2;
+    /// Half the share below which inferno draws no frame.
+    const NARROWEST: f64 = 0.000_05;
 
     let event = &profile.events()[position];
     if event.total.samples == 0 || event.total.weight == 0 {
@@ -38,7 +40,7 @@ pub(super) fn draw(
     }
     let mut folded = Bounded(Vec::new());
     if event.total.weight.max(event.total.samples) > MOST_WEIGHT
-        || profile.write_folded(position, inlined, &mut folded).is_err()
+        || profile.write_folded_above(NARROWEST, position, inlined, &mut folded).is_err()
     {
         return Err(Problem::bad_input("the profile is too large to draw"));
     }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use pmukit_profile::Profile;
+use pmukit_profile::{Amount, Profile, SampledEvent};
 use serde::Serialize;
 
-use super::{Args, By, percent};
+use super::{Args, By, caveats, percent};
 
 /// What `record` and `report` both say about a profile.
 #[derive(Serialize)]
@@ -14,7 +14,8 @@ pub(in crate::commands) struct Totals<'a> {
     throttled: u64,
     duration_ns: u128,
     events: Vec<Event<'a>>,
-    warnings: Vec<&'a str>,
+    incomplete: Option<&'a str>,
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -23,6 +24,7 @@ struct Event<'a> {
     samples: u64,
     weight: u64,
     unit: &'a str,
+    cut_samples: u64,
 }
 
 impl<'a> Totals<'a> {
@@ -32,68 +34,114 @@ impl<'a> Totals<'a> {
             samples: event.total.samples,
             weight: event.total.weight,
             unit: &event.unit,
+            cut_samples: event.cut.samples,
         });
         Self {
             lost: profile.loss().lost,
             throttled: profile.loss().throttled,
             duration_ns: profile.duration().as_nanos(),
             events: events.collect(),
-            warnings: profile.warnings().collect(),
+            incomplete: profile.incomplete(),
+            warnings: caveats::warnings(profile),
         }
+    }
+}
+
+/// What every report starts with.
+#[derive(Serialize)]
+pub(super) struct About<'a> {
+    event: &'a str,
+    samples: u64,
+    #[serde(flatten)]
+    pub totals: Totals<'a>,
+}
+
+impl<'a> About<'a> {
+    pub(super) fn new(profile: &'a Profile, position: usize) -> Self {
+        let event = &profile.events()[position];
+        Self { event: &event.name, samples: event.total.samples, totals: Totals::of(profile) }
     }
 }
 
 #[derive(Serialize)]
 pub(super) struct Report<'a> {
-    event: &'a str,
-    samples: u64,
     #[serde(flatten)]
-    totals: Totals<'a>,
+    about: About<'a>,
     symbols: Vec<Row<'a>>,
     modules: Vec<Row<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lines: Option<Vec<Row<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threads: Option<Vec<Row<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<Vec<Row<'a>>>,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(profile: &'a Profile, position: usize, args: &Args) -> Self {
+        let rows = |by| Row::all(args.rows(profile, position, by), &profile.events()[position]);
+        let if_asked = |by| (args.by == by).then(|| rows(by));
+        Self {
+            about: About::new(profile, position),
+            symbols: rows(By::Symbol),
+            modules: rows(By::Module),
+            lines: if_asked(By::Line),
+            threads: if_asked(By::Thread),
+            processes: if_asked(By::Process),
+        }
+    }
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+pub(super) struct Row<'a> {
     name: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u32>,
+    #[serde(skip_serializing_if = "str::is_empty")]
     module: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
     path: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
+    #[serde(flatten)]
+    shares: Shares,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn new(row: pmukit_profile::Row<'a>, event: &SampledEvent) -> Self {
+        Self {
+            name: row.name,
+            id: row.id,
+            module: row.module,
+            path: row.path,
+            file: row.source.map(|(file, _)| file),
+            line: row.source.map(|(_, line)| line),
+            shares: Shares::new(row.own, row.inclusive, event),
+        }
+    }
+
+    pub(super) fn all(rows: Vec<pmukit_profile::Row<'a>>, event: &SampledEvent) -> Vec<Self> {
+        rows.into_iter().map(|row| Self::new(row, event)).collect()
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Shares {
     samples: u64,
     percent: f64,
     inclusive_samples: u64,
     inclusive_percent: f64,
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn new(profile: &'a Profile, position: usize, args: &Args) -> Self {
-        let event = &profile.events()[position];
-        let rows = |by| {
-            let rows = args.rows(profile, position, by).into_iter().map(|row| Row {
-                name: row.name,
-                module: row.module,
-                path: row.path,
-                file: row.source.map(|(file, _)| file),
-                line: row.source.map(|(_, line)| line),
-                samples: row.own.samples,
-                percent: percent(row.own.weight, event.total.weight),
-                inclusive_samples: row.inclusive.samples,
-                inclusive_percent: percent(row.inclusive.weight, event.total.weight),
-            });
-            rows.collect()
-        };
+impl Shares {
+    pub(super) fn new(own: Amount, inclusive: Amount, event: &SampledEvent) -> Self {
         Self {
-            event: &event.name,
-            samples: event.total.samples,
-            totals: Totals::of(profile),
-            symbols: rows(By::Symbol),
-            modules: rows(By::Module),
-            lines: (args.by == By::Line).then(|| rows(By::Line)),
+            samples: own.samples,
+            percent: percent(own.weight, event.total.weight),
+            inclusive_samples: inclusive.samples,
+            inclusive_percent: percent(inclusive.weight, event.total.weight),
         }
     }
 }

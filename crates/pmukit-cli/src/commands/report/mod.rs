@@ -1,16 +1,23 @@
 //! `pmukit report`: where a profile's samples fell.
 
+mod annotate;
+mod callers;
+mod caveats;
+mod diff;
 mod flame_graph;
+mod function;
 mod json;
 mod table;
 
 use std::cmp::Reverse;
 use std::fs::File;
+use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use pmukit_profile::{Grouping, Inlined, Profile, Row};
 
+pub(super) use self::caveats::{caveats, samples};
 pub(super) use self::json::Totals;
 pub(super) use self::table::summary;
 use crate::files::{Earlier, Files, Mode, Readers};
@@ -19,12 +26,26 @@ use crate::problem::{Exit, Outcome, Problem};
 
 /// Where `record` writes and `report` reads.
 pub(super) const DEFAULT_FILE: &str = "pmukit.pb.gz";
+const RECORD_CALLERS: &str = "record with `pmukit record -g`";
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("question").conflicts_with_all(["folded", "flamegraph"]))]
 pub(crate) struct Args {
     /// A profile from `pmukit record`, or another CPU profile in pprof
     #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
+    /// The same, as perf spells it
+    #[arg(short, long, value_name = "FILE", conflicts_with = "file")]
+    input: Option<PathBuf>,
+    /// Show who calls this function, and what it calls
+    #[arg(long, value_name = "SYMBOL", group = "question", conflicts_with = "by")]
+    callers: Option<String>,
+    /// Show this function's source lines, with their shares
+    #[arg(long, value_name = "SYMBOL", group = "question", conflicts_with_all = ["by", "top"])]
+    annotate: Option<String>,
+    /// Show what grew and shrank since this profile
+    #[arg(long, value_name = "BASE", group = "question")]
+    diff: Option<PathBuf>,
     /// What a row stands for
     #[arg(short = 's', long, visible_alias = "sort", default_value = "symbol", ignore_case = true)]
     by: By,
@@ -52,6 +73,9 @@ pub(crate) struct Args {
     /// Draw a flame graph
     #[arg(long, value_name = "OUT.svg")]
     flamegraph: Option<PathBuf>,
+    /// perf's flag for text, which is the default
+    #[arg(long, hide = true)]
+    stdio: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -62,14 +86,31 @@ enum By {
     Module,
     #[value(alias = "srcline")]
     Line,
+    #[value(alias = "tid")]
+    Thread,
+    Process,
+}
+
+impl By {
+    /// The heading of the column of names.
+    fn title(self) -> &'static str {
+        match self {
+            By::Symbol | By::Line => "symbol",
+            By::Module => "module",
+            By::Thread => "thread",
+            By::Process => "process",
+        }
+    }
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let profile = read(&args.file)?;
+    let input = args.input.as_ref().unwrap_or(&args.file);
+    let profile = read(input)?;
     let chosen = args.event.as_deref().map(|name| position_of(&profile, name)).transpose()?;
     let event = chosen.unwrap_or(0);
     let inlined = if args.no_inline { Inlined::Hidden } else { Inlined::Shown };
-    let is_table = !args.json && !args.folded && args.flamegraph.is_none();
+    let is_question = args.callers.is_some() || args.annotate.is_some() || args.diff.is_some();
+    let is_table = !args.json && !args.folded && args.flamegraph.is_none() && !is_question;
 
     if !args.json {
         caveats(&profile).iter().for_each(output::warn);
@@ -80,13 +121,23 @@ pub(crate) fn run(args: Args) -> Outcome {
             profile.events()[0].name
         ));
     }
+    if args.inclusive && !profile.has_callers(event) {
+        output::warn(format_args!(
+            "the profile holds no callers, so no share includes what was called; {RECORD_CALLERS}"
+        ));
+    }
     if let Some(path) = &args.flamegraph {
-        let file =
-            Files::default().reading([&args.file]).open(path, Mode::Replace, Readers::Anyone)?;
+        let file = Files::default().reading([input]).open(path, Mode::Replace, Readers::Anyone)?;
         let svg = flame_graph::draw(&profile, event, inlined)?;
         file.save(Earlier::Discard, |out| out.write_all(&svg))?;
     }
-    if args.json {
+    if let Some(name) = &args.callers {
+        callers::print(&profile, event, name, &args)?;
+    } else if let Some(name) = &args.annotate {
+        annotate::print(&profile, event, name, &args)?;
+    } else if let Some(base) = &args.diff {
+        diff::print(&profile, event, base, &args)?;
+    } else if args.json {
         output::print_json(&json::Report::new(&profile, event, &args))?;
     } else if args.folded {
         output::print(|out| profile.write_folded(event, inlined, out))?;
@@ -101,58 +152,71 @@ fn read(path: &Path) -> Result<Profile, Problem> {
     let cannot_read = |error: &dyn std::fmt::Display| {
         Problem::bad_input(format_args!("{}: {error}", path.display()))
     };
-    let file = File::open(path).map_err(|error| match cannot_read(&error) {
-        problem if path == Path::new(DEFAULT_FILE) => {
-            problem.help("make one with `pmukit record -- COMMAND`")
+    if path == Path::new("-") {
+        return Profile::read(io::stdin()).map_err(|error| cannot_read(&error));
+    }
+    let file = File::open(path).map_err(|error| match (error.kind(), owner_of(path)) {
+        (io::ErrorKind::NotFound, _) if path == Path::new(DEFAULT_FILE) => {
+            cannot_read(&error).help("make one with `pmukit record -- COMMAND`")
         }
-        problem => problem,
+        (io::ErrorKind::PermissionDenied, Some(owner)) => cannot_read(&error).help(format_args!(
+            "it belongs to {owner}, and only its owner may read a profile: report as {owner}, or \
+             take the file over with `sudo chown`"
+        )),
+        _ => cannot_read(&error),
     })?;
     Profile::read(file).map_err(|error| cannot_read(&error))
 }
 
+/// Who owns a file, unless this user does.
+fn owner_of(path: &Path) -> Option<String> {
+    #[cfg(unix)]
+    return match std::os::unix::fs::MetadataExt::uid(&path.metadata().ok()?) {
+        user if user == rustix::process::geteuid().as_raw() => None,
+        0 => Some("root".into()),
+        user => Some(format!("user {user}")),
+    };
+    #[cfg(not(unix))]
+    path.metadata().ok().and(None)
+}
+
 fn position_of(profile: &Profile, name: &str) -> Result<usize, Problem> {
-    let names: Vec<_> = profile.events().iter().map(|event| &*event.name).collect();
-    names.iter().position(|known| known.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+    let mut events = profile.events().iter();
+    events.position(|event| event.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
         Problem::bad_input(format_args!("the profile has no event called `{name}`"))
-            .help(format_args!("it has {}", names.join(", ")))
+            .help(its_events(profile))
     })
 }
 
-/// All that makes a profile less than the whole truth.
-pub(super) fn caveats(profile: &Profile) -> Vec<String> {
-    let loss = profile.loss();
-    let kept: u64 = profile.events().iter().fold(0, |sum, it| sum.saturating_add(it.total.samples));
-    let lost = (loss.lost > 0).then(|| {
-        let share = percent(loss.lost, kept.saturating_add(loss.lost));
-        // The kernel can drop the odd sample with room to spare, and then nothing helps.
-        let remedy = if share < 1.0 {
-            ""
-        } else {
-            "; sample less often, or enlarge the buffers with `record -m`"
-        };
-        format!("{} samples were lost ({share:.2}%){remedy}", output::with_commas(loss.lost))
-    });
-    let throttled = (loss.throttled > 0).then(|| {
-        let times = output::with_commas(loss.throttled);
-        format!("the kernel throttled sampling {times} times, which leaves gaps; sample less often")
-    });
-    lost.into_iter().chain(throttled).chain(profile.warnings().map(String::from)).collect()
+fn its_events(profile: &Profile) -> String {
+    let names: Vec<_> = profile.events().iter().map(|event| &*event.name).collect();
+    format!("it has {}", names.join(", "))
 }
 
 impl Args {
-    fn rows<'a>(&self, profile: &'a Profile, event: usize, by: By) -> Vec<Row<'a>> {
-        let grouping = match by {
+    fn grouping(&self, by: By) -> Grouping {
+        match by {
             By::Symbol if self.inline => Grouping::InlinedSymbol,
             By::Symbol => Grouping::Symbol,
             By::Module => Grouping::Module,
             By::Line => Grouping::Line,
-        };
-        let mut rows = profile.rows(event, grouping);
+            By::Thread => Grouping::Thread,
+            By::Process => Grouping::Process,
+        }
+    }
+
+    fn rows<'a>(&self, profile: &'a Profile, event: usize, by: By) -> Vec<Row<'a>> {
+        let mut rows = profile.rows(event, self.grouping(by));
         if self.inclusive {
             rows.sort_by_key(|row| Reverse(row.inclusive.weight));
         } else if self.json {
             rows.sort_by_key(|row| Reverse(row.own.samples));
         }
+        self.first(rows)
+    }
+
+    /// As many as `--top` allows.
+    fn first<T>(&self, mut rows: Vec<T>) -> Vec<T> {
         rows.truncate(self.top.map_or(usize::MAX, NonZeroUsize::get));
         rows
     }
@@ -160,4 +224,8 @@ impl Args {
 
 fn percent(weight: u64, total: u64) -> f64 {
     100.0 * weight as f64 / total.max(1) as f64
+}
+
+fn share(weight: u64, total: u64) -> String {
+    format!("{:.2}%", percent(weight, total))
 }

@@ -5,6 +5,7 @@
 use std::fmt::Write as _;
 use std::io::{Read, Seek, SeekFrom};
 
+use addr2line::gimli::RunTimeEndian;
 use flate2::bufread::ZlibDecoder;
 use goblin::container::Ctx;
 use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
@@ -23,16 +24,30 @@ const MOST_INFLATION: u64 = 200;
 const LONGEST_NOTES: u64 = 1 << 16;
 const LONGEST_BUILD_ID: usize = 64;
 
-pub(super) trait Source: Read + Seek {}
+pub(crate) trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
 
-pub(super) struct ElfFile {
+pub(crate) struct ElfFile {
     bytes: Bytes,
     pub header: Header,
     pub ctx: Ctx,
-    segments: Vec<ProgramHeader>,
+    pub segments: Segments,
     pub sections: Vec<SectionHeader>,
     section_names: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Segments(Vec<ProgramHeader>);
+
+impl Segments {
+    /// The address that the linker gave to an offset in the file.
+    pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
+        self.0.iter().filter(|segment| segment.p_type == PT_LOAD).find_map(|segment| {
+            let within =
+                offset.checked_sub(segment.p_offset).filter(|&it| it < segment.p_filesz)?;
+            segment.p_vaddr.checked_add(within)
+        })
+    }
 }
 
 struct Bytes {
@@ -62,12 +77,12 @@ impl Bytes {
     }
 }
 
-pub(super) fn damaged(error: impl std::fmt::Display) -> String {
+pub(crate) fn damaged(error: impl std::fmt::Display) -> String {
     format!("the ELF file is damaged ({error})")
 }
 
 impl ElfFile {
-    pub(super) fn open(mut source: impl Source + 'static) -> Result<Self, String> {
+    pub(crate) fn open(mut source: impl Source + 'static) -> Result<Self, String> {
         let length = source.seek(SeekFrom::End(0)).map_err(|error| error.to_string())?;
         let mut bytes = Bytes { source: Box::new(source), length, allowance: MOST_BYTES };
         let start = bytes.read(0, length.min(64))?;
@@ -77,7 +92,7 @@ impl ElfFile {
 
         let count = usize::from(header.e_phnum);
         let table = bytes.read(header.e_phoff, (count * ProgramHeader::size(ctx)) as u64)?;
-        let segments = ProgramHeader::parse(&table, 0, count, ctx).map_err(damaged)?;
+        let segments = Segments(ProgramHeader::parse(&table, 0, count, ctx).map_err(damaged)?);
 
         let mut sections = Vec::new();
         let count = usize::from(header.e_shnum);
@@ -96,19 +111,30 @@ impl ElfFile {
         Ok(Self { bytes, header, ctx, segments, sections, section_names })
     }
 
-    /// The address that the linker gave to an offset in the file.
-    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
-        self.segments.iter().filter(|segment| segment.p_type == PT_LOAD).find_map(|segment| {
-            let within =
-                offset.checked_sub(segment.p_offset).filter(|&it| it < segment.p_filesz)?;
-            segment.p_vaddr.checked_add(within)
-        })
+    pub(crate) fn endian(&self) -> RunTimeEndian {
+        if self.ctx.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }
+    }
+
+    /// The file in `.gnu_debugdata`, which holds the symbols that `.dynsym` lacks.
+    pub(crate) fn embedded_symbols(&mut self) -> Result<Option<Self>, String> {
+        const MOST_DICTIONARY_KIB: u32 = 128 << 10;
+        let packed = self.read_section_named(".gnu_debugdata")?;
+        if packed.is_empty() {
+            return Ok(None);
+        }
+        let most = (packed.len() as u64 * MOST_INFLATION).clamp(1 << 20, MOST_BYTES);
+        let xz = lzma_rust2::XzReader::new_mem_limit(&packed[..], false, MOST_DICTIONARY_KIB);
+        let mut file = Vec::new();
+        (xz.take(most).read_to_end(&mut file).map_err(damaged))
+            .and_then(|_| Self::open(std::io::Cursor::new(file)))
+            .map(Some)
+            .map_err(|why| format!(".gnu_debugdata: {why}"))
     }
 
     /// In hexadecimal; empty if there is none.
-    pub(super) fn build_id(&mut self) -> String {
+    pub(crate) fn build_id(&mut self) -> String {
         let sections = self.sections.iter().filter(|section| section.sh_type == SHT_NOTE);
-        let segments = self.segments.iter().filter(|segment| segment.p_type == PT_NOTE);
+        let segments = self.segments.0.iter().filter(|segment| segment.p_type == PT_NOTE);
         let places = (sections.map(|it| (it.sh_offset, it.sh_size, it.sh_addralign)))
             .chain(segments.map(|it| (it.p_offset, it.p_filesz, it.p_align)));
         let mut hex = String::new();
@@ -128,13 +154,13 @@ impl ElfFile {
         hex
     }
 
-    pub(super) fn has_dwarf(&self) -> bool {
+    pub(crate) fn has_dwarf(&self) -> bool {
         self.section_named(".debug_info").is_some()
     }
 
     /// On big-endian POWER a function's symbol names its descriptor, which starts with the address
     /// of the code. These are the descriptors' address and words, in such a file.
-    pub(super) fn descriptors(&mut self) -> Result<Option<(u64, Vec<u64>)>, String> {
+    pub(crate) fn descriptors(&mut self) -> Result<Option<(u64, Vec<u64>)>, String> {
         let index = self.section_named(".opd").filter(|_| self.header.e_machine == EM_PPC64);
         let Some(index) = index else { return Ok(None) };
         let (start, bytes) = (self.sections[index].sh_addr, self.read_section(index)?);
@@ -144,7 +170,7 @@ impl ElfFile {
         Ok(Some((start, words.collect())))
     }
 
-    fn section_named(&self, name: &str) -> Option<usize> {
+    pub(crate) fn section_named(&self, name: &str) -> Option<usize> {
         self.sections.iter().position(|section| {
             section.sh_type != SHT_NOBITS
                 && string_at(&self.section_names, section.sh_name) == name.as_bytes()
@@ -152,12 +178,12 @@ impl ElfFile {
     }
 
     /// Empty if there is no such section.
-    pub(super) fn read_section_named(&mut self, name: &str) -> Result<Vec<u8>, String> {
+    pub(crate) fn read_section_named(&mut self, name: &str) -> Result<Vec<u8>, String> {
         let Some(index) = self.section_named(name) else { return Ok(Vec::new()) };
         self.read_section(index).map_err(|why| format!("{name}: {why}"))
     }
 
-    pub(super) fn read_section(&mut self, index: usize) -> Result<Vec<u8>, String> {
+    pub(crate) fn read_section(&mut self, index: usize) -> Result<Vec<u8>, String> {
         let section = self.sections.get(index).ok_or_else(|| damaged("a section is missing"))?;
         let stored = self.bytes.read(section.sh_offset, section.sh_size)?;
         if section.sh_flags & u64::from(SHF_COMPRESSED) == 0 {
@@ -178,7 +204,7 @@ impl ElfFile {
     }
 
     /// The checksum by which `.gnu_debuglink` names a file.
-    pub(super) fn crc32(&mut self) -> Option<u32> {
+    pub(crate) fn crc32(&mut self) -> Option<u32> {
         self.bytes.source.rewind().ok()?;
         let mut reader = flate2::CrcReader::new(self.bytes.source.by_ref().take(4 * MOST_BYTES));
         std::io::copy(&mut reader, &mut std::io::sink()).ok()?;
@@ -187,7 +213,7 @@ impl ElfFile {
 }
 
 /// An entry of a string table, cut to length; empty if there is none.
-pub(super) fn string_at(table: &[u8], offset: usize) -> &[u8] {
+pub(crate) fn string_at(table: &[u8], offset: usize) -> &[u8] {
     let rest = table.get(offset..).unwrap_or_default();
     let rest = &rest[..rest.len().min(LONGEST_NAME)];
     rest.split(|&byte| byte == 0).next().unwrap_or_default()
