@@ -36,11 +36,16 @@ pub(crate) struct HostArgs {
     #[arg(long, value_name = "PATH")]
     pub(crate) table: Option<PathBuf>,
     /// Treat this machine as that model, for a CPU newer than the tables
-    #[arg(long, value_name = "NAME")]
-    assume_cpu: Option<String>,
+    #[arg(long, value_name = "NAME", global = true)]
+    pub(crate) assume_cpu: Option<String>,
 }
 
 impl HostArgs {
+    /// The same for a command that needs no hardware, so that any model can be assumed.
+    pub(crate) fn described(&self) -> Result<Target, Problem> {
+        TargetArgs { cpu: self.assume_cpu.clone(), table: self.table.clone() }.target()
+    }
+
     pub(crate) fn target(&self) -> Result<Target, Problem> {
         let host =
             self.assume_cpu.as_deref().map_or_else(|| Ok(Target::host()), Target::host_assuming)?;

@@ -7,6 +7,8 @@ mod metric_args;
 mod output;
 mod perf_flags;
 mod problem;
+mod register_args;
+mod simulation;
 mod watch;
 
 use std::process::ExitCode;

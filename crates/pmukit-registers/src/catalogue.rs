@@ -6,11 +6,11 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{CpuIdentity, Register, RegisterAddress, Width};
+use pmukit_core::{CpuIdentity, Field, Register, RegisterAddress, Width};
 
 use crate::file::{self, Author};
-use crate::register::{is_same_name, stem, strip};
-use crate::{Error, RegisterInfo, parse_number};
+use crate::register::{is_same_name, is_same_word, stem, strip};
+use crate::{Error, FieldInfo, RegisterInfo, parse_number};
 
 const BUILT_IN: &str = include_str!("generated/registers.txt");
 const SUGGESTIONS: usize = 4;
@@ -74,8 +74,13 @@ impl Catalogue {
     }
 
     /// Adds a register that an encoder knows, under the encoder's name. `counts` is its width if it
-    /// is a counter.
-    pub fn adopt(&mut self, register: Register, counts: Option<Width>) {
+    /// is a counter. It gets `fields` unless it has some of its own.
+    pub fn adopt(
+        &mut self,
+        register: Register,
+        counts: Option<Width>,
+        fields: impl Iterator<Item = Field>,
+    ) {
         let (name, address) = (register.to_string(), register.address());
         let known =
             self.registers.entry(address).or_insert_with(|| RegisterInfo::new(&name, address));
@@ -83,6 +88,10 @@ impl Catalogue {
         known.aliases.retain(|alias| *alias != known.name);
         known.add_alias(&earlier);
         known.counts = known.counts.or(counts);
+        if known.fields.is_empty() {
+            known.fields.extend(fields.map(|field| FieldInfo::new(field.name(), field)));
+            known.has_encoder = true;
+        }
     }
 
     /// Gives the register at `address` one more name.
@@ -103,6 +112,11 @@ impl Catalogue {
     /// Every setting, by name.
     pub fn settings(&self) -> impl Iterator<Item = &Setting> + Clone {
         self.settings.values()
+    }
+
+    /// The setting called `name`, in any letter case.
+    pub fn setting(&self, name: &str) -> Option<&Setting> {
+        self.settings().find(|setting| is_same_word(&setting.name, name))
     }
 
     /// The register at `address`, known or not.

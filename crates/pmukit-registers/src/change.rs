@@ -63,8 +63,7 @@ impl Catalogue {
                 text.escape_debug()
             )));
         };
-        let Some(setting) = self.settings().find(|setting| is_same_word(&setting.name, name))
-        else {
+        let Some(setting) = self.setting(name) else {
             let (register, field) = self.place(name).map_err(|error| match error {
                 Error::Unknown { kind: "register", text, .. } => {
                     self.unknown("setting or register", &text)

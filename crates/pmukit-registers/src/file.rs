@@ -192,6 +192,7 @@ impl Reader<'_> {
                         field,
                     );
                     register.is_complete |= self.lists_all;
+                    register.has_encoder = false;
                 }
                 [patterns, attributes @ ..] => {
                     let fits = |field: &FieldInfo| {

@@ -92,6 +92,8 @@ pub struct RegisterInfo {
     pub is_private: bool,
     /// Its fields, lowest first.
     pub fields: Vec<FieldInfo>,
+    /// Its fields were [adopted](crate::Catalogue::adopt), and their encoder can say more of them.
+    pub has_encoder: bool,
     /// Its source lists every field, so the other bits are reserved.
     pub(crate) is_complete: bool,
 }
@@ -148,6 +150,7 @@ impl RegisterInfo {
             has_side_effect: false,
             is_private: false,
             fields: Vec::new(),
+            has_encoder: false,
             is_complete: false,
         }
     }

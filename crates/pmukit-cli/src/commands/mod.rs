@@ -44,7 +44,7 @@ pub(crate) enum Command {
     Decode(decode::Args),
     /// Validate an event description file or CPU folder
     Check(check::Args),
-    /// Read and write raw model-specific registers
+    /// Read, change, dump and watch model-specific registers
     Msr(msr::Args),
     /// Show what works on this machine, and why the rest does not
     Doctor(doctor::Args),

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use pmukit_core::{Cause, CpuNumber, CpuSet, Failure, Pmu, RegisterAddress};
+use pmukit_core::{Cause, CpuIdentity, CpuNumber, CpuSet, Failure, Pmu, RegisterAddress};
 use pmukit_sim::{Fault, Machine, Model};
-use pmukit_x86::cpuid::{self, CpuIdResult};
+use pmukit_x86::cpuid::{self, CpuIdReader, CpuIdResult};
 
 use self::history::History;
 use crate::journal::{Folder, user};
@@ -88,15 +88,17 @@ impl SimulatedMsr {
         locked(&self.machine)
     }
 
+    /// What a machine of that model says it is.
+    pub fn identity(model: Model) -> CpuIdentity {
+        cpuid::identity(&reader(&Machine::new(model, 1), CpuNumber(0)))
+    }
+
     /// Its core types, as CPUID describes them.
     pub fn cores(&self) -> Vec<Pmu> {
         let machine = self.machine();
         let mut cores = Vec::new();
         for cpu in machine.cpus().iter() {
-            let core = cpuid::pmu(&|leaf, subleaf| {
-                let [eax, ebx, ecx, edx] = machine.cpuid(cpu, leaf, subleaf).unwrap_or_default();
-                CpuIdResult { eax, ebx, ecx, edx }
-            });
+            let core = cpuid::pmu(&reader(&machine, cpu));
             cores.extend(core.filter(|core| !cores.contains(core)));
         }
         cores
@@ -116,6 +118,13 @@ impl SimulatedMsr {
     pub fn backend_with_thread(&self) -> Msr {
         let msr = Msr::new(self.cores()).with_journal_folder(self.journal_folder());
         msr.with_device(Arc::new(self.clone()))
+    }
+}
+
+fn reader(machine: &Machine, cpu: CpuNumber) -> impl CpuIdReader {
+    move |leaf, subleaf| {
+        let [eax, ebx, ecx, edx] = machine.cpuid(cpu, leaf, subleaf).unwrap_or_default();
+        CpuIdResult { eax, ebx, ecx, edx }
     }
 }
 

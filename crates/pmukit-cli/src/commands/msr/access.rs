@@ -2,25 +2,25 @@
 
 use std::io::{self, Write};
 
-use pmukit::Target;
-use pmukit::decode::{DecodeError, parse_value};
-use pmukit::msr::{Device, Msr};
-use pmukit_core::{Cause, CpuNumber, Failure, Register, RegisterAddress};
+use pmukit::msr::Msr;
+use pmukit::msr::catalogue::{Change, FieldInfo, Quantity, RegisterInfo, parse_number};
+use pmukit::msr::lab::{Lab, Written};
+use pmukit_core::{CpuNumber, Failure, Field};
 use serde::Serialize;
 
 use super::notation::Notation;
-use super::{Machine, Mode, backend};
-use crate::commands::decode;
+use super::{Cpus, Format, Machine, caution};
+use crate::commands::decode::{Decoded, InUnit, meaning};
 use crate::output::{self, Hex};
-use crate::problem::{Exit, Outcome, Problem};
+use crate::problem::{Outcome, Problem};
 
 #[derive(clap::Args)]
 pub(super) struct ReadArgs {
     #[command(flatten)]
-    machine: Machine,
+    cpus: Cpus,
     #[command(flatten)]
     notation: Notation,
-    /// A name such as IA32_PERFEVTSEL0, or a number such as 0x186
+    /// A name such as MSR_PKG_POWER_LIMIT or a number such as 0x610, perhaps with .FIELD after it
     register: String,
 }
 
@@ -28,78 +28,65 @@ pub(super) struct ReadArgs {
 pub(super) struct WriteArgs {
     #[command(flatten)]
     place: ReadArgs,
-    /// Values, written in order. With -f, the other bits are kept
+    /// Values, written in order. For a field, the other bits are kept, and a value may have a unit
     #[arg(required = true, value_name = "VALUE")]
     values: Vec<String>,
+    /// Write even to what is read-only, reserved or locked, or is itself a lock
+    #[arg(long)]
+    force: bool,
 }
 
-/// The register that the user named, which the target need not know.
-#[derive(Clone, Copy)]
-struct Named {
-    address: RegisterAddress,
-    known: Option<Register>,
+struct Place {
+    register: RegisterInfo,
+    field: Option<FieldInfo>,
 }
 
-impl Named {
-    fn parse(target: &Target, text: &str) -> Result<Self, Problem> {
-        let error = match target.register(text) {
-            Ok(register) => return Ok(Self { address: register.address(), known: Some(register) }),
-            Err(error) => error,
+impl ReadArgs {
+    fn place(&self, machine: &Machine) -> Result<Place, Problem> {
+        let (register, field) = machine.catalogue.place(&self.register)?;
+        let field = match (field, &self.notation.bitfield) {
+            (Some(_), Some(_)) => {
+                return Err(Problem::bad_input("name the field after the dot or with -f, not both"));
+            }
+            (None, Some(text)) => Some(register.field_or_bits(text)?),
+            (field, None) => field,
         };
-        // `186` is far likelier a slip for 0x186 than a way to write 0xba.
-        let lacks_prefix = target.register(&format!("0x{}", text.trim())).is_ok();
-        match parse_value(text).map(u32::try_from) {
-            Ok(Ok(number)) if !lacks_prefix => {
-                Ok(Self { address: RegisterAddress(number), known: None })
-            }
-            Ok(Err(_)) | Err(DecodeError::TooLarge(_)) => Err(Problem::bad_input(format_args!(
-                "`{text}` is past a register number's 32 bits"
-            ))),
-            _ => {
-                let mut problem = Problem::bad_input(&error);
-                if let DecodeError::UnknownRegister { suggestions, .. } = &error
-                    && !suggestions.is_empty()
-                {
-                    problem =
-                        problem.help(format_args!("did you mean {}?", suggestions.join(", ")));
-                }
-                Err(problem.help("any register can be given by number, as in 0x1a0"))
-            }
-        }
+        Ok(Place { register, field })
+    }
+}
+
+impl Place {
+    fn bits(&self) -> Field {
+        self.field.as_ref().map_or(Field::bits("a register", 63, 0), |field| field.bits)
     }
 }
 
 /// One read, or one write between two reads. A register may refuse to be read.
 struct Step {
     cpu: CpuNumber,
-    old: Option<u64>,
-    written: Option<u64>,
+    write: Option<Written>,
     value: Option<u64>,
 }
 
-pub(super) fn read(args: &ReadArgs, mode: Mode) -> Outcome {
-    on_each_cpu(args, mode, |device, cpu, address, steps| {
-        steps.push(Step { cpu, old: None, written: None, value: Some(device.read(cpu, address)?) });
+pub(super) fn read(args: &ReadArgs, machine: &Machine) -> Outcome {
+    let place = args.place(machine)?;
+    on_each_cpu(args, machine, &place, |lab, cpu, steps| {
+        steps.push(Step { cpu, write: None, value: Some(lab.read(cpu, place.register.address)?) });
         Ok(())
     })
 }
 
-pub(super) fn write(args: &WriteArgs, mode: Mode) -> Outcome {
-    let field = args.place.notation.field();
-    let in_place = |text: &String| field.encode(parse_value(text)?).map_err(Problem::bad_input);
-    let values: Vec<u64> = args.values.iter().map(in_place).collect::<Result<_, _>>()?;
-    on_each_cpu(&args.place, mode, |device, cpu, address, steps| {
-        let kept = !field.mask();
-        let mut old = match device.read(cpu, address) {
-            Err(failure) if kept == 0 && failure.cause() == Cause::NoSuchRegister => None,
-            old => Some(old?),
-        };
-        for value in &values {
-            let written = old.unwrap_or(0) & kept | value;
-            device.write(cpu, address, written)?;
-            let new = device.read(cpu, address).ok();
-            steps.push(Step { cpu, old, written: Some(written), value: new });
-            old = new.or(old.and(Some(written)));
+pub(super) fn write(args: &WriteArgs, machine: &Machine) -> Outcome {
+    let place = args.place.place(machine)?;
+    let change = |text: &String| Change::new(place.register.clone(), place.field.clone(), text);
+    let changes: Vec<_> = args.values.iter().map(change).collect::<Result<_, _>>()?;
+    // What is given by numbers alone is written as wrmsr would write it.
+    let is_raw = parse_number(&args.place.register).is_ok()
+        && args.place.notation.bitfield.as_ref().is_none_or(|it| FieldInfo::of_bits(it).is_ok());
+    on_each_cpu(&args.place, machine, &place, |lab, cpu, steps| {
+        for change in &changes {
+            let write = lab.write(cpu, change, caution(args.force || is_raw))?;
+            steps.push(Step { cpu, write: Some(write), value: write.new });
         }
         Ok(())
     })
@@ -108,30 +95,34 @@ pub(super) fn write(args: &WriteArgs, mode: Mode) -> Outcome {
 /// What was done before a failure is still shown, since writes are not undone.
 fn on_each_cpu(
     args: &ReadArgs,
-    mode: Mode,
-    work: impl Fn(&dyn Device, CpuNumber, RegisterAddress, &mut Vec<Step>) -> Result<(), Failure>,
+    machine: &Machine,
+    place: &Place,
+    work: impl Fn(&Lab, CpuNumber, &mut Vec<Step>) -> Result<(), Failure>,
 ) -> Outcome {
-    let target = args.machine.host.target()?;
-    let register = Named::parse(&target, &args.register)?;
-    let msr = backend(&target);
-    let cpus = args.machine.cpus(&msr, false)?;
+    let cpus = args.cpus.chosen(&machine.msr, false)?;
     let all = |msr: &Msr| {
-        let (device, mut steps) = (msr.device()?, Vec::new());
-        let outcome =
-            cpus.iter().try_for_each(|cpu| work(&*device, cpu, register.address, &mut steps));
-        if steps.is_empty() { outcome.map(|()| (steps, Ok(()))) } else { Ok((steps, outcome)) }
-    };
-    mode.perform(&msr, all, |(steps, outcome)| {
-        let names_cpus = args.machine.all || cpus.len() > 1;
-        let view = View { target: &target, register, notation: &args.notation, names_cpus };
-        if mode.json {
-            output::print_json(&view.report(&steps))?;
-        } else {
-            output::print(|out| steps.iter().try_for_each(|step| view.write(out, step)))?;
+        let (lab, mut steps) = (machine.lab(msr)?, Vec::new());
+        match cpus.iter().try_for_each(|cpu| work(&lab, cpu, &mut steps)) {
+            Err(failure) if steps.is_empty() || machine.dry_run => Err(failure),
+            outcome => Ok((lab, steps, outcome)),
         }
-        for Step { cpu, written, value, .. } in steps {
-            if let Some((written, value)) =
-                written.zip(value).filter(|(written, value)| written != value)
+    };
+    machine.perform(all, |(lab, steps, outcome)| {
+        let names_cpus = args.cpus.all || cpus.len() > 1;
+        let view = View { machine, lab: &lab, place, notation: &args.notation, names_cpus };
+        let mut format = machine.format;
+        if args.notation.is_bare() && !format.json {
+            // Scripts take the whole of standard output for the value.
+            format.mark(&mut anstream::stderr())?;
+            format = Format { simulated: false, ..format };
+        }
+        let exit = format.print(
+            || view.report(&steps),
+            |out| steps.iter().try_for_each(|step| view.write(out, step)),
+        )?;
+        for Step { cpu, write, .. } in steps {
+            if let Some(Written { written, new: Some(value), .. }) = write
+                && (written ^ value) & place.bits().mask() != 0
             {
                 output::warn(format_args!(
                     "CPU {cpu} reads {value:#x} after {written:#x} was written: the register moves \
@@ -140,13 +131,14 @@ fn on_each_cpu(
             }
         }
         outcome?;
-        Ok(Exit::Success)
+        Ok(exit)
     })
 }
 
 struct View<'a> {
-    target: &'a Target,
-    register: Named,
+    machine: &'a Machine,
+    lab: &'a Lab,
+    place: &'a Place,
     notation: &'a Notation,
     names_cpus: bool,
 }
@@ -162,63 +154,76 @@ struct Report {
 struct Row {
     cpu: u32,
     #[serde(flatten)]
-    write: Option<Written>,
+    write: Option<WriteReport>,
     value: Option<Hex>,
-    /// The bits that `-f` chose.
+    /// The bits that were chosen.
     field: Option<Hex>,
-    decoded: Option<decode::Report>,
+    #[serde(flatten)]
+    in_unit: Option<InUnit>,
+    decoded: Option<Decoded>,
 }
 
 #[derive(Serialize)]
-struct Written {
+struct WriteReport {
     old: Option<Hex>,
     written: Hex,
 }
 
 impl View<'_> {
+    fn decoded(&self, step: &Step) -> Option<Decoded> {
+        let read = |address| self.lab.read(step.cpu, address).ok();
+        Some(Decoded::new(&self.machine.target, &self.place.register, step.value?, read))
+    }
+
+    fn quantity(&self, cpu: CpuNumber, value: u64) -> Option<Quantity> {
+        self.place.field.as_ref()?.quantity(value, |address| self.lab.read(cpu, address).ok())
+    }
+
     fn write(&self, out: &mut dyn Write, step: &Step) -> io::Result<()> {
-        let is_bare = self.notation.is_bare();
-        let show = |value: Option<u64>| match value {
-            Some(value) if is_bare => self.notation.format(value),
-            Some(value) => format!("{value:#x}"),
-            None => "unreadable".into(),
+        let Place { register, field } = self.place;
+        let show = |value: Option<u64>| match (value, field) {
+            (None, _) => "unreadable".into(),
+            (Some(value), _) if self.notation.is_bare() => {
+                self.notation.format(self.place.bits(), value)
+            }
+            (Some(value), None) => format!("{value:#x}"),
+            (Some(value), Some(field)) => {
+                match meaning(field, value, self.quantity(step.cpu, value)) {
+                    words if words.is_empty() => format!("{:#x}", field.bits.get(value)),
+                    words => format!("{:#x} ({words})", field.bits.get(value)),
+                }
+            }
         };
         if self.names_cpus {
             write!(out, "CPU {}: ", step.cpu)?;
         }
-        let decoding = self.register.known.zip(step.value).filter(|_| !is_bare);
-        if step.written.is_some() {
-            writeln!(out, "{} -> {}", show(step.old), show(step.value))?;
-        } else if is_bare {
-            writeln!(out, "{}", show(step.value))?;
-        } else if decoding.is_none() {
-            writeln!(out, "{} = {}", self.register.address, show(step.value))?;
+        match (step.write, field) {
+            (Some(write), _) => writeln!(out, "{} -> {}", show(write.old), show(step.value))?,
+            (None, _) if self.notation.is_bare() => writeln!(out, "{}", show(step.value))?,
+            (None, Some(field)) => {
+                writeln!(out, "{register}.{} = {}", field.name, show(step.value))?
+            }
+            (None, None) => {}
         }
-        decoding.map_or(Ok(()), |(register, value)| {
-            decode::render(out, self.target, &self.target.decode(register, value))
-        })
+        let is_whole = field.is_none() && !self.notation.is_bare();
+        is_whole.then(|| self.decoded(step)).flatten().map_or(Ok(()), |decoded| decoded.render(out))
     }
 
     fn report(&self, steps: &[Step]) -> Report {
-        let field = self.notation.field();
-        let decoded = |(register, value)| {
-            decode::Report::new(self.target, &self.target.decode(register, value))
-        };
+        let Place { register, field } = self.place;
         let row = |step: &Step| Row {
             cpu: step.cpu.0,
             write: step
-                .written
-                .map(|written| Written { old: step.old.map(Hex), written: Hex(written) }),
+                .write
+                .map(|it| WriteReport { old: it.old.map(Hex), written: Hex(it.written) }),
             value: step.value.map(Hex),
-            field: step
-                .value
-                .filter(|_| field.mask() != u64::MAX)
-                .map(|value| Hex(field.get(value))),
-            decoded: self.register.known.zip(step.value).map(decoded),
+            field: step.value.zip(field.as_ref()).map(|(value, field)| Hex(field.bits.get(value))),
+            in_unit: step.value.and_then(|value| self.quantity(step.cpu, value)).map(InUnit::from),
+            decoded: self.decoded(step).filter(|_| register.is_known()),
         };
         Report {
-            register: self.register.known.map(|known| known.to_string()),
-            address: Hex(self.register.address.0.into()),
+            register: register.is_known().then(|| register.name.clone()),
+            address: Hex(register.address.0.into()),
             cpus: steps.iter().map(row).collect(),
         }
     }

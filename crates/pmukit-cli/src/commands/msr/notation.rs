@@ -5,9 +5,9 @@ use pmukit_core::Field;
 #[derive(clap::Args, Default)]
 #[command(group = clap::ArgGroup::new("radix"))]
 pub(super) struct Notation {
-    /// Only bits HIGH down to LOW, or a single bit
-    #[arg(short = 'f', long, value_name = "HIGH:LOW", value_parser = bit_range)]
-    bitfield: Option<Field>,
+    /// Only bits HIGH down to LOW, a single bit, or a field by its name
+    #[arg(short = 'f', long, value_name = "HIGH:LOW")]
+    pub(super) bitfield: Option<String>,
     /// Print only the value, in hexadecimal without 0x
     #[arg(short = 'x', long, group = "radix")]
     hexadecimal: bool,
@@ -31,28 +31,15 @@ pub(super) struct Notation {
     zero_pad: bool,
 }
 
-fn bit_range(text: &str) -> Result<Field, &'static str> {
-    let (high, low) = text.split_once(':').unwrap_or((text, text));
-    match (high.trim().parse::<u8>(), low.trim().parse::<u8>()) {
-        (Ok(high @ ..64), Ok(low)) if low <= high => Ok(Field::bits("the bit field", high, low)),
-        _ => Err("expected bits from 63 to 0, the higher first, as in 47:0"),
-    }
-}
-
 impl Notation {
-    pub(super) fn field(&self) -> Field {
-        self.bitfield.unwrap_or(Field::bits("a register", 63, 0))
-    }
-
     /// Whether any flag was given, which asks for bare values as msr-tools prints them.
     pub(super) fn is_bare(&self) -> bool {
         let radixes = [self.hexadecimal, self.capital_hex, self.unsigned, self.decimal, self.octal];
         radixes.contains(&true) || self.c_language || self.zero_pad || self.bitfield.is_some()
     }
 
-    /// The chosen bits of `register`.
-    pub(super) fn format(&self, register: u64) -> String {
-        let field = self.field();
+    /// The bits `field` of `register`.
+    pub(super) fn format(&self, field: Field, register: u64) -> String {
         let value = field.get(register);
         let digits = |value: u64| match () {
             () if self.unsigned || self.decimal => format!("{value}"),
@@ -81,6 +68,7 @@ impl Notation {
 mod tests {
     use super::*;
     use clap::Parser;
+    use pmukit::msr::catalogue::FieldInfo;
 
     #[derive(Parser)]
     struct Flags {
@@ -108,7 +96,11 @@ mod tests {
             ("-x -u", 0, None),
         ] {
             let parsed = Flags::try_parse_from(["read"].into_iter().chain(flags.split(' ')));
-            let printed = parsed.ok().map(|it| it.notation.format(register));
+            let printed = parsed.ok().and_then(|Flags { notation }| {
+                let field =
+                    FieldInfo::of_bits(notation.bitfield.as_deref().unwrap_or("63:0")).ok()?;
+                Some(notation.format(field.bits, register))
+            });
             assert_eq!(printed.as_deref(), expected, "{flags}");
         }
     }

@@ -3,7 +3,7 @@
 use pmukit::msr::{Msr, Recovered, Recovery};
 use serde::Serialize;
 
-use super::Mode;
+use super::Machine;
 use crate::output;
 use crate::problem::{Exit, Outcome};
 
@@ -45,23 +45,29 @@ impl<'a> Row<'a> {
     }
 }
 
-pub(super) fn run(mode: Mode) -> Outcome {
-    mode.perform(&Msr::default(), Msr::recover, |recoveries| {
-        let journals: Vec<_> = recoveries.iter().map(Row::new).collect();
-        if mode.json {
-            output::print_json(&Report { journals })?;
-        } else {
-            output::print(|out| {
-                if journals.is_empty() {
+pub(super) fn run(machine: &Machine) -> Outcome {
+    let mut recoveries = Vec::new();
+    let recover = |msr: &Msr| msr.recover().map(|found| recoveries = found);
+    // A dry run shows its accesses first.
+    machine.perform(recover, |()| Ok(Exit::Success))?;
+    let journals = || recoveries.iter().map(Row::new);
+    let line = |row: Row<'_>| match row.pid {
+        Some(pid) => format!("process {pid}: {}", row.message),
+        None => format!("{}: {}", row.journal.escape_debug(), row.message),
+    };
+    if machine.dry_run {
+        journals().filter(|row| row.outcome == "failed").map(line).for_each(output::warn);
+    } else {
+        machine.format.print(
+            || Report { journals: journals().collect() },
+            |out| {
+                if recoveries.is_empty() {
                     writeln!(out, "nothing to recover")?;
                 }
-                journals.iter().try_for_each(|row| match row.pid {
-                    Some(pid) => writeln!(out, "process {pid}: {}", row.message),
-                    None => writeln!(out, "{}: {}", row.journal.escape_debug(), row.message),
-                })
-            })?;
-        }
-        let failed = recoveries.iter().any(|recovery| recovery.outcome.is_err());
-        Ok(if failed { Exit::Unable } else { Exit::Success })
-    })
+                journals().try_for_each(|row| writeln!(out, "{}", line(row)))
+            },
+        )?;
+    }
+    let failed = recoveries.iter().any(|recovery| recovery.outcome.is_err());
+    Ok(if failed { Exit::Unable } else { Exit::Success })
 }

@@ -7,14 +7,14 @@ use pmukit::msr::CounterStatus;
 use pmukit_core::{CounterSet, Request};
 use serde::Serialize;
 
-use super::{Machine, Mode, backend};
-use crate::output::{self, Align, Columns, FAINT, with_commas};
-use crate::problem::{Exit, Outcome};
+use super::{Cpus, Machine};
+use crate::output::{Align, Columns, FAINT, with_commas};
+use crate::problem::Outcome;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    machine: Machine,
+    cpus: Cpus,
 }
 
 #[derive(Serialize)]
@@ -41,21 +41,14 @@ struct Owner {
     alive: bool,
 }
 
-pub(super) fn run(args: &Args, mode: Mode) -> Outcome {
-    let target = args.machine.host.target()?;
-    let msr = backend(&target);
-    let cpus = args.machine.cpus(&msr, true)?;
-    mode.perform(
-        &msr,
+pub(super) fn run(args: &Args, machine: &Machine) -> Outcome {
+    let (target, cpus) = (&machine.target, args.cpus.chosen(&machine.msr, true)?);
+    machine.perform(
         |msr| msr.status(&cpus),
         |statuses| {
-            if mode.json {
-                let counters = statuses.iter().map(|status| Row::new(&target, status)).collect();
-                output::print_json(&Report { counters })?;
-            } else {
-                output::print(|out| write_table(out, &target, &statuses))?;
-            }
-            Ok(Exit::Success)
+            let report =
+                || Report { counters: statuses.iter().map(|it| Row::new(target, it)).collect() };
+            machine.format.print(report, |out| write_table(out, target, &statuses))
         },
     )
 }

@@ -4,7 +4,7 @@ use pmukit::Target;
 use pmukit::msr::Msr;
 use pmukit_core::{ResolvedEvent, Scope};
 
-use crate::commands::msr::print_accesses;
+use crate::commands::msr::{Format, print_accesses};
 use crate::problem::{Outcome, Problem};
 
 /// `cpus` is `None` on any other back end.
@@ -18,5 +18,5 @@ pub(super) fn run(
         Problem::bad_input("--dry-run shows register accesses, so it needs --backend msr")
     })?;
     let backend = Msr::new(target.cores().iter().map(|core| core.pmu.clone()).collect());
-    print_accesses(&backend.dry_run(events, &cpus)?, json)
+    print_accesses(&backend.dry_run(events, &cpus)?, Format { json, simulated: false })
 }
