@@ -33,7 +33,7 @@ impl TargetArgs {
 #[derive(clap::Args)]
 pub(crate) struct HostArgs {
     /// Take the events from this description file or CPU folder
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", global = true)]
     pub(crate) table: Option<PathBuf>,
     /// Treat this machine as that model, for a CPU newer than the tables
     #[arg(long, value_name = "NAME", global = true)]
@@ -119,7 +119,7 @@ pub(crate) struct ScopeArgs {
     all_cpus: bool,
     /// Count on these CPUs, such as 0,2-4
     #[arg(short = 'C', long, value_name = "CPUS", conflicts_with_all = ["pid", "tid"])]
-    cpu: Option<CpuSet>,
+    pub(crate) cpu: Option<CpuSet>,
     /// Count these running processes
     #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = task_id, conflicts_with = "tid")]
     pid: Vec<u32>,

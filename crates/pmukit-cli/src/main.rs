@@ -28,8 +28,9 @@ struct Cli {
 
 fn main() -> ExitCode {
     let name = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
-    // These two pass on their command's status, so theirs must not look like one.
-    let wraps_a_command = name == "stat" || name == "record";
+    // These pass on their command's status, so theirs must not look like one.
+    let is_msr_with = name == "msr" && std::env::args_os().any(|word| word == "with");
+    let wraps_a_command = name == "stat" || name == "record" || is_msr_with;
     let failure = |exit| match exit {
         Exit::BadInput | Exit::Unable if wraps_a_command => Exit::OwnFailure,
         other => other,

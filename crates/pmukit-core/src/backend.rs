@@ -84,6 +84,11 @@ pub trait Backend: fmt::Debug {
     /// What works on this machine, and why the rest does not. It changes nothing.
     fn examine(&self) -> Vec<Finding>;
 
+    /// Whether its counts are made up, and its CPUs not this machine's.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// What else is known to hold a counter, and how to free it. It helps to explain estimates.
     fn rival(&self) -> Option<&'static str> {
         None

@@ -305,6 +305,10 @@ impl Backend for Msr {
         Ok(Box::new(MsrSession::new(self, run, admissions, notes)?))
     }
 
+    fn is_simulated(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.is_simulated())
+    }
+
     fn examine(&self) -> Vec<Finding> {
         crate::examine::examine(self)
     }

@@ -26,7 +26,7 @@
 //! | check this machine's counters | [`verify`] |
 //!
 //! The features `files` (description files, with a JSON parser), `profile` (recording profiles,
-//! with an ELF parser) and `serde` (results as JSON) are off by default.
+//! with an ELF parser), `serde` (results as JSON) and `snippet` (counting a few instructions) are off by default.
 //! `all-tables` is on; without it, name the families of CPU
 //! that you want: `intel`, `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy`
 //! and `other`.
@@ -45,6 +45,8 @@ pub mod metrics;
 mod readings;
 pub mod regions;
 pub mod sampling;
+#[cfg(feature = "snippet")]
+pub mod snippet;
 pub mod system;
 mod target;
 pub mod verify;

@@ -64,6 +64,8 @@ pub(super) fn import(folder: &Path) -> Result<Vec<Register>> {
             register.fields = members(union);
         }
     }
+    // Intel's own spelling has no MSR_ before IA32_.
+    registers.iter_mut().for_each(|it| it.name = it.name.replace("MSR_IA32_", "IA32_"));
     Ok(registers)
 }
 

@@ -13,6 +13,7 @@ mod msr;
 mod plan;
 mod record;
 mod report;
+mod snippet;
 mod stat;
 
 use crate::problem::Outcome;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Read, change, dump and watch model-specific registers
     Msr(msr::Args),
+    /// Count events for one execution of a few instructions
+    Snippet(snippet::Args),
     /// Show what works on this machine, and why the rest does not
     Doctor(doctor::Args),
     /// Print completions for a shell
@@ -69,6 +72,7 @@ impl Command {
             Self::Decode(args) => decode::run(args),
             Self::Check(args) => check::run(args),
             Self::Msr(args) => msr::run(args),
+            Self::Snippet(args) => snippet::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => manuals::completions(args),
             Self::Man(args) => manuals::man(args),

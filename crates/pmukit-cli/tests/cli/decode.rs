@@ -69,8 +69,8 @@ fn what_encode_gives_decodes_to_its_event() {
 #[test]
 fn bad_arguments_are_explained() {
     for (args, expected) in [
-        (["core2", "186", "1"], "did you mean 0x186?"),
-        (["core2", "0x188", "1"], "core2 has no counter register `0x188`"),
+        (["core2", "186", "1"], "did you mean 0x186"),
+        (["core2", "misc_enabel", "1"], "did you mean IA32_MISC_ENABLE?"),
         (["core2", "0x186", "4300c0"], "write hexadecimal with 0x"),
         (["core2", "0x186", "0x10000000000000000"], "does not fit in a register's 64 bits"),
         (["arm_n1", "0x186", "1"], "only those of x86 and POWER CPUs are"),

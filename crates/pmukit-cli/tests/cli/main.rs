@@ -8,6 +8,7 @@ mod doctor;
 mod encode;
 mod endings;
 mod info;
+mod lab;
 mod list;
 mod manuals;
 mod metrics;

@@ -73,7 +73,7 @@ pub(crate) struct SavedCount {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let version = if self.edits.is_empty() { 1 } else { 2 };
+        let version = if self.edits.is_empty() { 1 } else { LATEST };
         writeln!(f, "pmukit-journal {version}\nboot {}\npid {}", self.boot, self.pid)?;
         for CpuRecord { cpu, bank, counters, controls, counts } in &self.cpus {
             writeln!(f, "cpu {cpu} {bank} {:#x}", counters.bits())?;

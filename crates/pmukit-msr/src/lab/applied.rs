@@ -10,7 +10,7 @@ use super::{Caution, Lab, refusal};
 use crate::edits::{self, Place, Standing};
 use crate::journal::{CpuRecord, Edit, Folder, OpenJournal, Record};
 use crate::processor::Processor;
-use crate::registers::write_bits;
+use crate::registers::{Snapshot, write_bits};
 use crate::session::{Restore, register};
 use crate::{Device, locked};
 
@@ -131,11 +131,12 @@ impl Lab {
         let mut record = Record::new(&boot, Vec::new());
         record.order =
             others.all().map(|(rank, _)| rank.order.saturating_add(1)).max().unwrap_or(0);
+        let mut snapshots = BTreeMap::new();
         let mut wanted = BTreeMap::<Place, Vec<Edit>>::new();
         for (change, cpus) in changes.iter().zip(&reach) {
             self.check_others(change, cpus, &counting, &others, &mut notes)?;
             for cpu in cpus.iter() {
-                let edit = self.edit(change, cpu, caution, &others)?;
+                let edit = self.edit(change, cpu, caution, &others, &mut snapshots)?;
                 let edits = wanted.entry((cpu, edit.address)).or_default();
                 for earlier in edits.iter_mut() {
                     earlier.mask &= !edit.mask;
@@ -257,15 +258,17 @@ impl Lab {
         Ok(())
     }
 
-    fn edit(
-        &self,
+    fn edit<'a>(
+        &'a self,
         change: &Change,
         cpu: CpuNumber,
         caution: Caution,
         others: &Standing,
+        snapshots: &mut BTreeMap<CpuNumber, Snapshot<'a>>,
     ) -> Result<Edit, Failure> {
         let (register, address) = (&change.register, change.register.address);
-        let old = if register.access == Access::WriteOnly { 0 } else { self.read(cpu, address)? };
+        let snapshot = snapshots.entry(cpu).or_insert_with(|| Snapshot::new(&*self.device, cpu));
+        let old = if register.access == Access::WriteOnly { 0 } else { snapshot.get(address)? };
         let new = old & !change.mask() | self.bits(cpu, change)?;
         if let Some(objection) = change.objection(old, new, true) {
             let can_be_forced =

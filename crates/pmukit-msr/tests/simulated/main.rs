@@ -7,6 +7,7 @@ mod counting;
 mod events;
 mod injection;
 mod journal;
+mod lab;
 mod models;
 mod restricted;
 mod seeded;

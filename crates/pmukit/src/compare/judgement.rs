@@ -261,7 +261,9 @@ fn obstacle(base: &Object, new: &Object) -> Option<String> {
     // Part of the work would pass for a faster whole.
     let part =
         |side, stored: &Object| Some(format!("in the {side} result, {}", stored.shortfall()?));
-    (part("new", new).or_else(|| part("base", base)))
+    let is_mixed = base.simulated != new.simulated;
+    (is_mixed.then(|| "one result is simulated, and the other measured".to_owned()))
+        .or_else(|| part("new", new).or_else(|| part("base", base)))
         .or_else(|| differs("the CPU", base.cpu.name.as_ref(), new.cpu.name.as_ref()))
         .or_else(|| differs("the CPU", base.cpu.identity.as_ref(), new.cpu.identity.as_ref()))
         .or_else(|| differs("the back end", base.backend.as_ref(), new.backend.as_ref()))

@@ -40,6 +40,8 @@ pub(super) struct Object {
     #[serde(default)]
     pub(super) cpu: Cpu,
     pub(super) backend: Option<String>,
+    #[serde(default)]
+    pub(super) simulated: bool,
     command: Option<Vec<IgnoredAny>>,
     scope: Option<Scope>,
     pub(super) options: Option<Options>,

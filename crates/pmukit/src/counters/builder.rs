@@ -147,6 +147,7 @@ impl Builder {
         let mut counters = self.finish(context, events, scope)?;
         if let Scope::Cpus(cpus) = counters.scope()
             && !counters.backend().capabilities().contains(Capabilities::PROCESS)
+            && !counters.backend().is_simulated()
         {
             held.pin(cpus).map_err(|error| own_failure("pin", error))?;
         }

@@ -113,6 +113,7 @@ impl<'a> Job<'a> {
                 knowledge: self.target.knowledge().as_str(),
             },
             backend: self.backend.name(),
+            simulated: self.backend.is_simulated(),
             scope: self.asked.scope.clone(),
             options: self.options(),
             exit_status,

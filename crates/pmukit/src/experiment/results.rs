@@ -22,6 +22,8 @@ records! {
         pub cpu: Cpu,
         /// The back end's name.
         pub backend: &'static str,
+        /// Whether the counts are a simulator's, and no measurement.
+        pub simulated: bool,
         /// What was counted, if not the command.
         #[cfg_attr(feature = "serde", serde(serialize_with = "json::scope"))]
         pub scope: Option<Scope>,

@@ -46,7 +46,9 @@ impl ReadArgs {
         let (register, field) = machine.catalogue.place(&self.register)?;
         let field = match (field, &self.notation.bitfield) {
             (Some(_), Some(_)) => {
-                return Err(Problem::bad_input("name the field after the dot or with -f, not both"));
+                return Err(Problem::bad_input(
+                    "name the field after the dot or with -f, not both",
+                ));
             }
             (None, Some(text)) => Some(register.field_or_bits(text)?),
             (field, None) => field,

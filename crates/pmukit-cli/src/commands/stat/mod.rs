@@ -26,6 +26,7 @@ use crate::files::{Files, Mode, OutputFile, Readers};
 use crate::metric_args::MetricFiles;
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
+use crate::simulation::Simulation;
 use crate::watch::{self, Watch};
 
 const DEFAULT_SOFTWARE_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
@@ -55,6 +56,9 @@ pub(crate) struct Args {
     /// With --backend msr: print the register accesses, make none, and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// Run the msr back end on a simulated machine of this model, such as skx or zen4:16
+    #[arg(long, value_name = "CPU", conflicts_with_all = ["assume_cpu", "table", "dry_run", "pid", "tid"])]
+    simulate: Option<Simulation>,
     /// Count only user code, for events that name no privilege
     #[arg(long, conflicts_with = "all_kernel")]
     all_user: bool,
@@ -114,10 +118,21 @@ trait Format {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let scope = args.scope.scope()?;
+    let simulated = args.simulate.as_ref().map(|it| it.machine()?.detached()).transpose()?;
+    let scope = match &simulated {
+        Some(machine) => {
+            Some(Scope::Cpus(args.scope.cpu.clone().unwrap_or(machine.machine().cpus())))
+        }
+        None => args.scope.scope()?,
+    };
     args.check(scope.as_ref())?;
-    let target = args.host.target()?;
-    let backend = args.backend.map_or_else(BackendKind::detect, Ok)?;
+    let (target, backend) = match (&args.simulate, args.backend) {
+        (Some(simulation), None | Some(BackendKind::Msr)) => {
+            (simulation.target.clone(), BackendKind::Msr)
+        }
+        (Some(_), _) => return Err(Problem::bad_input("only the msr back end can be simulated")),
+        (None, backend) => (args.host.target()?, backend.map_or_else(BackendKind::detect, Ok)?),
+    };
     let capabilities = backend.for_target(&target).capabilities();
     let (mut events, metrics) = args.resolve(&target, capabilities)?;
     let counts_only_cpus =
@@ -143,7 +158,10 @@ pub(crate) fn run(args: Args) -> Outcome {
     let mut destinations = args.destinations(&events)?;
     let experiment =
         metrics.as_ref().map_or_else(|| Experiment::new(events), Experiment::of_metrics);
-    let experiment = args.configure(experiment.target(target).backend(backend), scope);
+    let mut experiment = args.configure(experiment.target(target).backend(backend), scope);
+    if let Some(machine) = simulated {
+        experiment = experiment.custom_backend(machine.backend_with_thread());
+    }
     let results = measure(&args, experiment, &mut destinations)?;
 
     // One file that cannot be written must not cost the other.
@@ -313,6 +331,7 @@ impl Args {
                     .collect(),
             }),
             None if self.csv => Box::new(separated::Csv {
+                simulated: self.simulate.is_some(),
                 has_header: file.as_ref().is_some_and(OutputFile::continues_a_file),
             }),
             None if self.json => Box::new(json::Json::default()),
@@ -321,7 +340,8 @@ impl Args {
                     && anstream::stderr().current_choice() != anstream::ColorChoice::Never,
             }),
         };
-        let mut destinations = vec![Destination::new(format, file)];
+        let is_marked = self.simulate.is_some() && !self.csv && !self.json;
+        let mut destinations = vec![Destination::new(format, file).marked_as_simulated(is_marked)];
         if let Some(path) = &self.plot {
             let file = files.open(path, Mode::Replace, private)?;
             destinations.push(Destination::new(Box::new(plot::Plot::default()), Some(file)));

@@ -124,6 +124,8 @@ impl Format for PerfColumns {
 /// The same columns whatever the flags. A metric has a row like an event's, without `raw` or times.
 pub(super) struct Csv {
     pub(super) has_header: bool,
+    /// Every row's reason then says so.
+    pub(super) simulated: bool,
 }
 
 impl Csv {
@@ -142,6 +144,13 @@ impl Csv {
         "deviation",
         "reason",
     ];
+
+    fn reason(&self, reason: Option<impl ToString>) -> String {
+        let mark = self.simulated.then(|| crate::simulation::MARK.to_owned());
+        as_text(
+            &mark.into_iter().chain(reason.map(|it| it.to_string())).collect::<Vec<_>>().join("; "),
+        )
+    }
 
     fn write_all(
         &self,
@@ -168,7 +177,7 @@ impl Csv {
                     count.enabled_ns.to_string(),
                     count.running_ns.to_string(),
                     optional(count.deviation),
-                    as_text(&optional(event.reason.as_ref())),
+                    self.reason(event.reason.as_ref()),
                 ];
                 write_row(out, ",", fields)?;
             }
@@ -183,7 +192,7 @@ impl Csv {
                     "value" => optional(value.value),
                     "unit" => as_text(&metric.unit),
                     "deviation" => optional(value.deviation),
-                    "reason" => optional(value.reason.as_deref().map(as_text)),
+                    "reason" => self.reason(value.reason.as_ref()),
                     _ => String::new(),
                 };
                 write_row(out, ",", Self::HEADER.map(field))?;

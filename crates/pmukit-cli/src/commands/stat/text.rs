@@ -143,6 +143,9 @@ pub(super) fn subject(results: &Results) -> String {
     let command = format!("`{}`", results.command.join(" "));
     let list = |ids: Vec<u32>| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     let counted = match &results.scope {
+        Some(Scope::Cpus(cpus)) if results.simulated => {
+            format!("a made-up workload on simulated CPU {cpus}")
+        }
         Some(Scope::Cpus(cpus)) => format!("everything on CPU {cpus}"),
         Some(Scope::Processes(ids, _)) => {
             format!("process {}", list(ids.iter().map(|id| id.0).collect()))
