@@ -537,6 +537,14 @@ fn version_2_7_replaces_inherited_counters_and_no_others() {
 }
 
 #[test]
+fn an_event_that_counts_tags_is_refused_without_its_tagger() {
+    let rig = StandIn::new(Processor::Pentium4);
+    let refused = |events| refusals(&*try_open(&rig, events, &OWN).unwrap()).len();
+    assert_eq!(refused("execution_event:NBOGUS0,instr_retired:NBOGUSNTAG"), 1);
+    assert_eq!(refused("execution_event:NBOGUS0,x87_FP_uop:ALL:TAG0"), 0);
+}
+
+#[test]
 fn an_early_atom_has_one_fixed_counter() {
     let rig = StandIn::new(Processor::Atom);
     let mut session = try_open(&rig, "cycles,branches,branch-misses,instructions", &OWN).unwrap();

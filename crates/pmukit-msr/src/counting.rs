@@ -130,8 +130,11 @@ impl CpuCounting {
     }
 
     fn start_check_and_stop(&mut self, device: &dyn Device) -> Result<(), Setback> {
+        let began = device.now();
         self.arm(device)?;
         let pass = &self.passes[self.turn];
+        let is_guest = self.processor.is_virtual;
+        let first = is_guest.then(|| self.read_counts(device, pass)).transpose()?;
         let mut snapshot = Snapshot::new(device, self.processor.cpu);
         snapshot.fetch(pass.owned.addresses())?;
         for seat in &pass.seats {
@@ -142,6 +145,19 @@ impl CpuCounting {
             }
         }
         let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+        // A hypervisor may store the selectors and count nothing. In a rehearsal no time passes.
+        if let Some(first) = first.filter(|_| device.now() > began) {
+            let counts = first.into_iter().zip(self.read_counts(device, pass)?);
+            let mut restless = pass.seats.iter().zip(counts).filter(|(seat, _)| seat.is_restless);
+            if restless.clone().next().is_some() && restless.all(|(_, (first, last))| first == last)
+            {
+                let evidence = format!(
+                    "the counters of CPU {} take events and stand still",
+                    self.processor.cpu
+                );
+                return Err(self.processor.no_pmu(evidence).into());
+            }
+        }
         self.write(device, &pass.program.stop, &others)
     }
 

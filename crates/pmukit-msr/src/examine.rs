@@ -3,10 +3,10 @@
 use pmukit_core::{
     Cause, CounterSet, CpuSet, EnergyDomain, Failure, Family, Finding, RegisterAddress,
 };
+use pmukit_x86::EnergyMeter;
 
 use crate::Msr;
 use crate::device::{Device, TSC};
-use crate::free_running::energy_registers;
 use crate::processor::Processor;
 use crate::registers::Snapshot;
 use crate::sharing::Others;
@@ -86,8 +86,8 @@ fn free_running(device: &dyn Device, processor: &Processor) -> String {
         (EnergyDomain::Dram, "DRAM energy"),
         (EnergyDomain::Platform, "platform energy"),
     ] {
-        let registers = energy_registers(processor, domain);
-        names.extend(registers.filter(|&(_, address)| runs(address)).map(|_| name));
+        let meter = EnergyMeter::of(processor.identity, domain);
+        names.extend(meter.filter(|meter| runs(meter.address)).map(|_| name));
     }
     names.join(", ")
 }

@@ -3,9 +3,10 @@
 use std::convert::Infallible;
 
 use pmukit_core::{
-    Cause, CounterRead, CounterSet, Failure, Privilege, Program, RegisterAddress, RegisterRole,
-    RegisterWrite,
+    Cause, CounterRead, CounterSet, Failure, GenericEvent, Privilege, Program, RegisterAddress,
+    RegisterRole, RegisterWrite, Request,
 };
+use pmukit_x86::X86Pmu;
 
 use crate::journal::{CpuRecord, SavedControl, SavedCount};
 use crate::processor::Processor;
@@ -34,6 +35,8 @@ pub(crate) struct Seat {
     pub(crate) read: CounterRead,
     /// The levels that count, as far as the registers tell.
     pub(crate) privilege: Privilege,
+    /// It counts even the kernel's accesses to the registers, so it cannot stand still.
+    pub(crate) is_restless: bool,
     /// If any of these changes, the count is disturbed.
     pub(crate) watched: BitSet,
 }
@@ -48,6 +51,15 @@ fn apply(mut image: BitSet, writes: &[RegisterWrite]) -> BitSet {
         image.set(address, write.merged_into(image.of(address)));
     }
     image
+}
+
+fn is_restless(encoder: &X86Pmu, request: &Request) -> bool {
+    let code = |request: &Request| encoder.perf_encoding(request).ok();
+    let generic = [GenericEvent::Cycles, GenericEvent::Instructions, GenericEvent::Branches];
+    let mut generic = generic.into_iter().filter_map(|event| code(&encoder.generic(event)?.into()));
+    request.privilege.contains(Privilege::KERNEL)
+        && request.virtualization == Default::default()
+        && generic.any(|it| Some(it) == code(request))
 }
 
 impl Pass {
@@ -65,6 +77,7 @@ impl Pass {
             // A bad index would be a SIGSEGV, so only the encoder's own is used.
             read: CounterRead { rdpmc: None, ..*read },
             privilege: Privilege::default(),
+            is_restless: false,
             watched: BitSet::default(),
         };
         let mut seats: Vec<_> = program.reads.iter().zip(origins).map(seat).collect();
@@ -100,6 +113,8 @@ impl Pass {
                     let state = inspect(&running);
                     seat.read.rdpmc = read.rdpmc;
                     seat.privilege = state.request.unwrap_or_default().privilege;
+                    seat.is_restless =
+                        state.request.is_some_and(|it| is_restless(&pmu.encoder, &it));
                     // A Pentium 4's events tag one another's micro-operations, so all depend on all.
                     if !processor.is_netburst() {
                         seat.watched = pmu.dependencies(counter, &state);

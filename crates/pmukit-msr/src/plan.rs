@@ -60,10 +60,12 @@ pub(crate) fn plan(
     if processor.is_netburst() && peers().any(|other| other.bank() == processor.bank()) {
         let thread = if is_second { HyperThread::Second } else { HyperThread::First };
         encoder = encoder.with_hyper_thread(thread);
-        notes.push(
-            "two hyper-threads divide a Pentium 4's counters, and some events count for both"
-                .into(),
-        );
+        notes.push("two hyper-threads divide a Pentium 4's counters".into());
+        if wanted.iter().any(|it| encoder.covers_both_threads(&it.request)) {
+            notes
+                .push("an event that cannot tell hyper-threads apart is given to the first".into());
+            wanted.retain(|it| !is_second || !encoder.covers_both_threads(&it.request));
+        }
     } else if is_second {
         for Wanted { request, .. } in &mut wanted {
             let own = request.netburst.sibling_privilege.replace(request.privilege);
@@ -117,20 +119,24 @@ impl Planner<'_> {
         members.iter().map(|&member| (self.wanted[member].origin.0, failure.clone())).collect()
     }
 
-    fn warns(&self, members: &[usize], is_it: impl Fn(WarningKind) -> bool) -> bool {
-        let warnings = self.encoder.warnings(&self.requests(members));
-        warnings.iter().any(|warning| warning.request == 0 && is_it(warning.kind))
-    }
-
     /// What each event needs, provided that each could be counted alone.
     fn demands(&self, shares_node: bool) -> Result<Vec<Demand>, Refusals> {
         let (mut demands, mut refusals) = (Vec::new(), Refusals::new());
-        for (member, Wanted { request, .. }) in self.wanted.iter().enumerate() {
+        let requests: Vec<_> = self.wanted.iter().map(|it| it.request).collect();
+        let warnings = self.encoder.warnings(&requests);
+        for (member, request) in requests.iter().enumerate() {
+            let mut kinds = warnings.iter().filter(|it| it.request == member).map(|it| it.kind);
+            let is_shared = kinds.clone().any(|it| it == WarningKind::SharedNorthbridge);
+            // No counter overflows here, so a cascaded one would never start.
+            let spoilt = kinds.find(|&it| it.spoils_counting() || it == WarningKind::Cascaded);
             let checked = || {
+                if let Some(reason) = spoilt {
+                    return Err(Failure::new(Cause::Unsupported, reason.to_string()));
+                }
                 let demand = self.encoder.demand(request).map_err(no_such_event)?;
                 let placement = self.place(&[member]).ok_or_else(|| self.no_room(&[member]))?;
                 self.encoder.program(&[*request], &placement).map_err(no_such_event)?;
-                if shares_node && self.warns(&[member], |it| it == WarningKind::SharedNorthbridge) {
+                if shares_node && is_shared {
                     let message = "the cores of a node share its northbridge events";
                     return Err(Failure::new(Cause::Conflict, message)
                         .with_remedy("count it on one CPU of each node"));
@@ -188,10 +194,6 @@ impl Planner<'_> {
             }
         }
         self.encoder.join_taggers(&mut bundles, |member| Some(self.wanted[member].request));
-        let warnings = self.encoder.warnings(&self.requests(&members().collect::<Vec<_>>()));
-        if warnings.iter().any(|it| matches!(it.kind, WarningKind::MissingTagger { .. })) {
-            notes.push("an event counts tags that none of the counted events sets".into());
-        }
         bundles.iter_mut().for_each(|bundle| bundle.sort_unstable());
         bundles.sort_unstable();
         let misfits = bundles.iter().filter(|bundle| self.place(bundle).is_none());

@@ -25,7 +25,21 @@ pub(crate) struct Admitted {
 }
 
 /// Takes the events in order while they fit, and a strict group whole or not at all.
+/// One that would then count nothing, as for want of its tagger, is refused.
 pub(crate) fn admit(events: &[ResolvedEvent], planner: &Planner) -> Admitted {
+    let mut events = events.to_vec();
+    loop {
+        let admitted = admit_in_order(&events, planner);
+        let mut parts = admitted.parts.iter().zip(&admitted.origins);
+        let spoilt = planner.first_spoilt(&admitted.requests).and_then(|(request, failure)| {
+            Some((parts.find(|(_, origin)| **origin == Origin::Counter(request))?.0.event, failure))
+        });
+        let Some((event, failure)) = spoilt else { return admitted };
+        (events[event].sources, events[event].unavailable) = (Vec::new(), Some(failure));
+    }
+}
+
+fn admit_in_order(events: &[ResolvedEvent], planner: &Planner) -> Admitted {
     let mut admitted = Admitted::default();
     let strict_group =
         |event: &ResolvedEvent| event.group.filter(|it| it.rule == GroupRule::Strict);

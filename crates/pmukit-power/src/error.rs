@@ -20,8 +20,10 @@ pub enum EncodeError {
     /// The request uses something that this CPU lacks.
     #[error("this CPU's counters have no {0}")]
     Unsupported(&'static str),
-    /// The period is above 2^31.
-    #[error("a period of {0} is too long: these counters signal after at most 2147483648 events")]
+    /// The period is above 2^31, or on the PA6T 2^39.
+    #[error(
+        "a period of {0} is too long: these counters signal after at most 2147483648 events (2^39 on the PA6T)"
+    )]
     PeriodTooLong(u64),
     /// No group of the table holds the event.
     #[error("it is in none of this CPU's event groups, so no register setting is known for it")]

@@ -1,11 +1,13 @@
 //! The CPUs whose events reach the counters through shared multiplexers, and so are counted in
 //! ready-made groups: the 970, POWER4 to POWER7, and the PA6T.
 
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use pmukit_core::table::{EventTable, Group};
 use pmukit_core::{
-    Counter, CounterSet, EventId, Family, GroupNumber, Placement, Privilege, Request, Slot,
+    Counter, CounterSet, EventFlags, EventId, Family, GroupNumber, Placement, Privilege, Request,
+    Slot,
 };
 use pmukit_solver::GroupSet;
 
@@ -44,6 +46,25 @@ impl<'a> Groups<'a> {
         u16::try_from(group.number >> shift).ok().map(GroupNumber)
     }
 
+    /// Where several rows name one counter's event, the table's own is given before another tool's.
+    pub(crate) fn list(self) -> Vec<(GroupNumber, Vec<(Counter, EventId)>)> {
+        let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for group in self.table.groups() {
+            let Some(number) = self.number(&group) else { continue };
+            let is_alias =
+                |id| self.table.get(id).is_some_and(|it| it.flags.contains(EventFlags::ALIAS));
+            let mut members: Vec<_> = group.members().collect();
+            members.sort_by_key(|&(_, event)| is_alias(event));
+            for (counter, event) in members {
+                groups.entry(number).or_default().entry(counter).or_insert(event);
+            }
+        }
+        groups
+            .into_iter()
+            .map(|(number, members)| (number, members.into_iter().collect()))
+            .collect()
+    }
+
     /// Every group position and counter where the table has this event.
     fn seats(self, request: &Request) -> impl Iterator<Item = (usize, Counter)> + use<'a> {
         self.seats_from(0, usize::MAX, request)
@@ -65,7 +86,8 @@ impl<'a> Groups<'a> {
         let row = self.row(request);
         self.table.groups().enumerate().skip(first).take(records).flat_map(
             move |(position, group)| {
-                let own = group.members().filter(move |&(_, member)| Some(member) == row);
+                let is_allowed = self.pmu.group.is_none() || self.pmu.group == self.number(&group);
+                let own = group.members().filter(move |&(_, it)| is_allowed && Some(it) == row);
                 own.map(move |(counter, _)| (self.position_of(position, &group), counter))
             },
         )

@@ -4,9 +4,9 @@ use alloc::vec::Vec;
 
 use pmukit_core::table::EventTable;
 use pmukit_core::{
-    Counter, CounterSet, Decoded, Family, Filter, GenericEvent, NetBurstOptions, PerfEncoding,
-    PerfType, Placement, Pmu, Privilege, Program, Register, RegisterAddress, RegisterValue,
-    Request, Route, Selection, Slot,
+    Counter, CounterSet, Decoded, EventId, Family, Filter, GenericEvent, GroupNumber,
+    NetBurstOptions, PerfEncoding, PerfType, Placement, Pmu, Privilege, Program, Register,
+    RegisterAddress, RegisterValue, Request, Route, Selection, Slot, Width,
 };
 use pmukit_solver::GroupSet;
 
@@ -24,6 +24,7 @@ use crate::{EncodeError, PlaceError, decode, generic};
 pub struct PowerPmu {
     pub(crate) family: Family,
     pub(crate) counters: CounterSet,
+    pub(crate) group: Option<GroupNumber>,
     per_task: bool,
     kernel_is_hypervisor: bool,
 }
@@ -38,7 +39,13 @@ impl PowerPmu {
             _ => return None,
         };
         let counters = pmu.counters & CounterSet::first(most, 0);
-        Some(Self { family: pmu.family, counters, per_task: false, kernel_is_hypervisor: false })
+        Some(Self {
+            family: pmu.family,
+            counters,
+            group: None,
+            per_task: false,
+            kernel_is_hypervisor: false,
+        })
     }
 
     /// Says that the counters run only while a task does. Cycles and instructions can then move to
@@ -55,6 +62,23 @@ impl PowerPmu {
     pub const fn with_kernel_as_hypervisor(mut self, kernel_is_hypervisor: bool) -> Self {
         self.kernel_is_hypervisor = kernel_is_hypervisor;
         self
+    }
+
+    /// Keeps to one of the table's groups, on a CPU that counts in groups.
+    #[must_use]
+    pub const fn with_group(mut self, group: Option<GroupNumber>) -> Self {
+        self.group = group;
+        self
+    }
+
+    /// The table's groups by number, each with the event that it has on each counter.
+    pub fn groups(&self, table: &EventTable) -> Vec<(GroupNumber, Vec<(Counter, EventId)>)> {
+        Groups { pmu: self, table }.list()
+    }
+
+    /// Where its counters wrap.
+    pub(crate) fn width(&self) -> Width {
+        if self.family == Family::Pa6t { Width::BITS_40 } else { Width::BITS_32 }
     }
 
     /// Its counters.
@@ -250,12 +274,11 @@ impl PowerPmu {
             (selection.routes.iter().any(|route| route.unit_mask != 0), "unit mask"),
             (request.netburst != NetBurstOptions::default(), "Pentium 4 fields"),
             (self.counts_in_groups() && selection.extra.is_some(), "use for config1"),
-            (self.family == Family::Pa6t && request.period.is_some(), "known preload for a period"),
         ];
         if let Some((_, what)) = lacking.into_iter().find(|&(asked_for, _)| asked_for) {
             return Err(EncodeError::Unsupported(what));
         }
-        program::preload(request.period)?;
+        program::preload(self, request.period)?;
         self.generation().map(|generation| Code::of(generation, request)).transpose()
     }
 

@@ -4,14 +4,11 @@ use alloc::vec::Vec;
 use core::num::NonZeroU64;
 
 use pmukit_core::{
-    CounterRead, Family, Program, Register, RegisterRole, RegisterWrite, Request, Slot, Width,
+    CounterRead, Family, Program, Register, RegisterRole, RegisterWrite, Request, Slot,
 };
 
 use crate::registers::{MMCR0, MMCR1, MMCR2, MMCR3, MMCRA, mmcr0, mmcra};
 use crate::{EncodeError, PowerPmu};
-
-/// A counter signals when its top bit becomes set.
-const SIGNALS_AT: u64 = 1 << 31;
 
 /// The control registers while counting, before any interrupt is enabled.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,10 +20,10 @@ pub(crate) struct Mmcrs {
     pub(crate) mmcra: u64,
 }
 
-/// The value from which a counter signals after `period` events.
-pub(crate) fn preload(period: Option<NonZeroU64>) -> Result<u64, EncodeError> {
+/// The value from which a counter signals after `period` events, by setting its top bit.
+pub(crate) fn preload(pmu: &PowerPmu, period: Option<NonZeroU64>) -> Result<u64, EncodeError> {
     let Some(period) = period.map(NonZeroU64::get) else { return Ok(0) };
-    SIGNALS_AT.checked_sub(period).ok_or(EncodeError::PeriodTooLong(period))
+    (pmu.width().max() / 2 + 1).checked_sub(period).ok_or(EncodeError::PeriodTooLong(period))
 }
 
 fn control(register: Register, value: u64) -> RegisterWrite {
@@ -44,12 +41,14 @@ pub(crate) fn assemble(
     let mut counts = Vec::new();
     for (request, slot) in requests.iter().zip(slots) {
         let register = pmu.counter_register(slot.counter);
-        program.reads.push(CounterRead { register, width: Width::BITS_32, rdpmc: None });
-        let write = RegisterWrite::whole(register, RegisterRole::Count, preload(request.period)?);
+        program.reads.push(CounterRead { register, width: pmu.width(), rdpmc: None });
+        let write =
+            RegisterWrite::whole(register, RegisterRole::Count, preload(pmu, request.period)?);
         if !pmu.unstoppable().contains(slot.counter) && !counts.contains(&write) {
             counts.push(write);
         }
-        if request.period.is_some() {
+        // The PA6T's mappings enable their counters' interrupts already.
+        if request.period.is_some() && pmu.family != Family::Pa6t {
             let condition = mmcr0::condition(slot.counter.number());
             mmcrs.mmcr0 |= condition.mask() | mmcr0::PMXE.mask() | mmcr0::FCECE.mask();
         }

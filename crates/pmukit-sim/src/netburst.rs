@@ -84,7 +84,15 @@ impl Observer<'_> {
     /// The event select and mask of the ESCR at `address`, if it admits the ring.
     fn selection(&self, address: u32) -> Option<(u8, u16)> {
         let escr = self.bank.get(address);
-        bit(escr, self.ring).then_some(((escr >> 25 & 0x3f) as u8, (escr >> 9) as u16))
+        let select = (escr >> 25 & 0x3f) as u8;
+        // Bus data, the floating-point unit, write combining, page walks and the trace cache's mode
+        // do not know which thread they serve.
+        let is_blind = matches!(
+            (address & !1, select),
+            (0x3a2, 0x17) | (0x3a4, _) | (0x3a8, 5) | (0x3ac | 0x3c4, 1)
+        );
+        (bit(escr, self.ring) || is_blind && bit(escr, self.ring ^ 2))
+            .then_some((select, (escr >> 9) as u16))
     }
 
     fn detects(&self, address: u32, signal: Signal) -> bool {

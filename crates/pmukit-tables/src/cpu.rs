@@ -2,11 +2,12 @@
 
 use alloc::borrow::Cow;
 use core::fmt;
+use core::ops::RangeInclusive;
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{CounterSet, CpuIdentity, Pmu};
+use pmukit_core::{CounterSet, CpuIdentity, Pmu, X86Vendor};
 
-use crate::record::{CpuFamily, CpuRecord, Span, compare_names};
+use crate::record::{CpuFamily, CpuRecord, Pattern, Span, compare_names};
 
 /// A known processor: its names, and a PMU and table for each type of core.
 #[derive(Clone, Copy)]
@@ -64,6 +65,22 @@ impl Cpu {
             pmu.core_type = core.core_type;
             pmu.counters_without_smt = core.counters_without_smt.map(CounterSet::from_bits);
             (pmu, EventTable::from_packed(family.tables, core.table))
+        })
+    }
+
+    /// The x86 processors that are this CPU: vendor, family, models, and a bit for each stepping.
+    #[doc(hidden)]
+    pub fn x86_models(
+        &self,
+    ) -> impl Iterator<Item = (X86Vendor, u16, RangeInclusive<u8>, u16)> + use<> {
+        let Self { family, record, .. } = *self;
+        family.identities.iter().filter_map(move |(pattern, cpu)| match *pattern {
+            Pattern::X86(vendor, number, first, last, steppings)
+                if core::ptr::eq(&family.cpus[usize::from(*cpu)], record) =>
+            {
+                Some((vendor, number, first..=last, steppings))
+            }
+            _ => None,
         })
     }
 

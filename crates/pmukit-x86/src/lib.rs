@@ -48,6 +48,7 @@ mod catalogue;
 pub mod cpuid;
 mod decode;
 mod encode;
+mod energy;
 mod errata;
 mod error;
 mod extra;
@@ -65,6 +66,7 @@ pub mod registers;
 mod selector;
 mod warnings;
 
+pub use energy::{EnergyMeter, EnergyUnit};
 pub use error::{EncodeError, PlaceError};
 pub use inspect::CounterState;
 pub use netburst::HyperThread;

@@ -68,6 +68,20 @@ pub enum WarningKind {
     NoOperation,
 }
 
+impl WarningKind {
+    /// Whether the event would read 0 or too little, whatever happened, if it were only counted.
+    pub const fn spoils_counting(self) -> bool {
+        matches!(
+            self,
+            Self::ReplayWithoutMask
+                | Self::ReplayWithoutMetric
+                | Self::MissingTagger { .. }
+                | Self::NeedsPebs
+                | Self::EmptyExtra
+        )
+    }
+}
+
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kind.fmt(f)

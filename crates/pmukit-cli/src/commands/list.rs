@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use pmukit::files::Descriptions;
 use pmukit::metrics::{Catalogue, Preset};
 use pmukit::resolve::builtin_names;
-use pmukit::{Core, Knowledge, Target};
+use pmukit::{Core, Encoder, Knowledge, Target};
 use pmukit_core::table::EventTable;
 use pmukit_core::{Event, EventFlags};
 use serde::Serialize;
@@ -21,7 +21,7 @@ const WIDEST_ALIGNED_NAME: usize = 48;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Show only names that contain this, in any letter case; `*` stands for anything. `hw`, `sw`,
-    /// `presets` and `metrics` choose those sections
+    /// `presets` and `metrics` choose those sections, and `groups` shows a POWER CPU's
     pattern: Option<String>,
     #[command(flatten)]
     target: TargetArgs,
@@ -72,7 +72,7 @@ struct Section {
 #[derive(Default, Serialize)]
 struct Entry {
     name: String,
-    /// `hardware`, `software`, `cache`, `free-running`, `table`, `kernel`, `preset` or `metric`.
+    /// `hardware`, `software`, `cache`, `free-running`, `table`, `kernel`, `preset`, `metric` or `group`.
     kind: &'static str,
     pmu: Option<String>,
     other_names: Vec<String>,
@@ -81,7 +81,7 @@ struct Entry {
     needs_mask: bool,
     deprecated: bool,
     description: Option<String>,
-    /// The kernel's terms for one of its own events.
+    /// The kernel's terms for one of its own events, or a group's event on each counter.
     definition: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     groups: Vec<String>,
@@ -94,6 +94,8 @@ struct Listing<'a> {
     events: Vec<&'a Entry>,
     presets: Vec<&'a Entry>,
     metrics: Vec<&'a Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<&'a Entry>,
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
@@ -112,8 +114,12 @@ pub(crate) fn run(args: Args) -> Outcome {
         Some("sw" | "software") => Some("software"),
         Some("preset" | "presets") => Some("preset"),
         Some("metric" | "metrics") => Some("metric"),
+        Some("groups") => Some("group"),
         _ => None,
     };
+    if kind == Some("group") {
+        sections.push(group_section(&target));
+    }
     let with_aliases = args.all || args.json || args.pattern.is_some();
     let mut hidden = 0;
     for section in &mut sections {
@@ -133,9 +139,17 @@ pub(crate) fn run(args: Args) -> Outcome {
     if args.json {
         let entries = sections.iter().flat_map(|section| &section.entries);
         let (presets, rest): (_, Vec<_>) = entries.partition(|entry| entry.kind == "preset");
+        let (groups, rest): (_, Vec<_>) = rest.into_iter().partition(|entry| entry.kind == "group");
         let (metrics, events) = rest.into_iter().partition(|entry| entry.kind == "metric");
         let knowledge = target.knowledge().as_str();
-        output::print_json(&Listing { cpu: target.name(), knowledge, events, presets, metrics })?;
+        output::print_json(&Listing {
+            cpu: target.name(),
+            knowledge,
+            events,
+            presets,
+            metrics,
+            groups,
+        })?;
     } else if let (Some(typed), []) = (&args.pattern, &sections[..]) {
         output::warn(format_args!("no event of {} matches `{typed}`", target.name()));
     } else {
@@ -235,6 +249,26 @@ fn table_section(target: &Target, core: &Core, descriptions: &Descriptions) -> S
         (_, Some(cpus)) => format!("Events of {} ({}, CPUs {cpus})", core.pmu.name, core.perf_name),
     };
     Section { title, entries: entries.collect() }
+}
+
+fn group_section(target: &Target) -> Section {
+    let mut entries = Vec::new();
+    for core in target.cores() {
+        let Encoder::Power(power) = core.encoder else { continue };
+        for (number, members) in power.groups(&core.table) {
+            let members = members.into_iter().filter_map(|(counter, event)| {
+                Some(format!("{}={}", power.counter_register(counter), core.table.name(event)?))
+            });
+            let definition = Some(members.collect::<Vec<_>>().join(" "));
+            entries.push(Entry {
+                name: number.0.to_string(),
+                kind: "group",
+                definition,
+                ..Entry::default()
+            });
+        }
+    }
+    Section { title: "Groups, for `plan --group`".into(), entries }
 }
 
 fn kernel_section(target: &Target) -> Section {

@@ -24,7 +24,7 @@ fn json_has_counters_aliases_and_the_default_event() {
 fn text_shows_each_type_of_core() {
     crate::pmukit().args(["cpus", "ADL_G"]).assert().success().stdout_eq(snapbox::str![[r#"
 CPU                     Counters     Events  Also called
-alderlake [..]  adl, raptorlake, adl_glc, adl_grt
+alderlake [..]  adl, raptorlake, intel_alderlake, adl_glc, adl_grt
   alderlake-goldencove  8 + 4 fixed     319
   alderlake-gracemont   6 + 3 fixed     211
 

@@ -16,6 +16,7 @@ mod msr;
 mod plan;
 mod record;
 mod report;
+mod script;
 mod stat;
 mod writing;
 

@@ -227,28 +227,59 @@ fn the_allowlist_gives_only_our_bits_of_shared_registers() {
     );
 }
 
-/// The script runs with no `PATH`, so only these stand-ins can be reached.
-#[cfg(unix)]
 #[test]
-fn the_script_keeps_other_users_bits_and_stops_after_a_failing_command() {
-    let stand_ins = r#"
-        wrmsr() { printf 'cpu %s: %s = %x\n' "$2" "$3" "$4"; }
-        rdmsr() { [ "$4" = 0x38f ] && echo 8589934592 || echo 42; }
-        taskset() { echo "ran $3"; return 7; }
-    "#;
-    let script =
-        stand_ins.to_owned() + &stdout("--cpu core2 -e cpu/event=0xc4,name=$(x)/ --to wrmsr");
-    let shell = snapbox::cmd::Command::new("/bin/sh").env("PATH", "/nonexistent").env("CPU", "3");
-    shell.args(["-c", &script, "script", "work"]).assert().code(7).stdout_eq(str![[r#"
-cpu 3: 0x38f = 200000000
-cpu 3: 0xc1 = 0
-cpu 3: 0x390 = 1
-cpu 3: 0x186 = 4300c4
-cpu 3: 0x38f = 200000001
-ran work
-cpu 3: 0x38f = 200000000
-cpu 3: 0x186 = [..]
-42	$(x)
+fn json_gives_each_term_its_weight() {
+    let plan = plan("--cpu skx -e dp-ops");
+    let events = plan["passes"][0]["events"].as_array().unwrap();
+    assert!(events.iter().all(|event| event["sum"] == "dp-ops"));
+    assert_eq!(events.iter().map(|event| event["weight"].as_i64().unwrap()).sum::<i64>(), 15);
+}
 
-"#]]);
+#[test]
+fn the_pa6t_has_40_bits_and_a_preload() {
+    let plan = plan("--cpu pa6t --syntax operf -e CYCLES:100000");
+    let read = &plan["passes"][0]["events"][0]["read"];
+    assert_eq!(read["width"], 40);
+    assert_eq!(written(&plan, read["address"].as_str().unwrap()), "0x7ffffe7960");
+}
+
+#[test]
+fn every_power_group_is_listed_and_can_be_planned_by_number() {
+    for cpu in ["power4", "ppc970", "power5", "power5+", "power6", "power7", "pa6t"] {
+        let listing = crate::json(&["list", "--cpu", cpu, "groups"]);
+        let groups = listing["groups"].as_array().unwrap();
+        for group in [&groups[0], &groups[groups.len() / 2], &groups[groups.len() - 1]] {
+            let number = group["name"].as_str().unwrap();
+            let plan = plan(&format!("--cpu {cpu} --group {number}"));
+            let [pass] = &plan["passes"].as_array().unwrap()[..] else { panic!("{plan}") };
+            assert_eq!(pass["group"].to_string(), number);
+            for event in pass["events"].as_array().unwrap() {
+                let (register, name) = (&event["read"]["register"], &event["name"]);
+                let seat = format!("{register}={name}").replace('"', "");
+                assert!(
+                    group["definition"].as_str().unwrap().split(' ').any(|it| it == seat),
+                    "{seat}"
+                );
+            }
+        }
+    }
+    // PAPI's power5/groups gives these registers.
+    let chosen = plan("--cpu power5 --group 23 -e PM_RUN_CYC");
+    assert_eq!(written(&chosen, "0x31e"), "0x40c00000868e028a");
+    for (line, status) in [
+        ("--cpu power5 --group 23 -e PM_FPU_FMA", 3),
+        ("--cpu power5 --group 999", 2),
+        ("--cpu power9 --group 1", 2),
+    ] {
+        pmukit().args(arguments(line)).assert().code(status);
+    }
+}
+
+#[test]
+fn hwpmcs_names_for_cpus_are_known() {
+    for (name, cpu) in
+        [("INTEL_CORE2", "core2"), ("INTEL_SKYLAKE_XEON", "skylakex"), ("AMD_K8", "k8")]
+    {
+        assert_eq!(plan(&format!("--cpu {name} -e cycles"))["cpu"], cpu);
+    }
 }

@@ -1,7 +1,7 @@
 //! Processors that the simulator lacks, as one of its machines that answers CPUID differently.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pmukit_core::{
     Backend, Cause, CpuNumber, CpuSet, EnergyDomain, Failure, FreeRunning, GroupRule, Privilege,
@@ -10,13 +10,13 @@ use pmukit_core::{
 use pmukit_msr::{Device, Msr};
 use pmukit_sim::{Model, Signal};
 
-use crate::events::{coded, free_running, grouped, only_events};
+use crate::events::{coded, free_running, grouped, netburst, only_events};
 use crate::{Handling, SimulatedMsr, exact, readings, refusals, scope, started, tallies};
 
 type Leaves = fn(cpu: u32, leaf: u32, subleaf: u32) -> Option<[u32; 4]>;
 
 #[derive(Debug)]
-struct Disguised(Arc<dyn Device>, Leaves);
+struct Disguised(Arc<dyn Device>, Leaves, Option<Instant>);
 
 impl Device for Disguised {
     fn name(&self) -> &'static str {
@@ -44,14 +44,14 @@ impl Device for Disguised {
     }
 
     fn now(&self) -> Duration {
-        self.0.now()
+        self.2.map_or_else(|| self.0.now(), |origin| origin.elapsed())
     }
 }
 
 fn disguised(simulated: &SimulatedMsr, leaves: Leaves) -> Msr {
     let msr = simulated.backend();
     let device = msr.device().unwrap();
-    msr.with_device(Arc::new(Disguised(device, leaves)))
+    msr.with_device(Arc::new(Disguised(device, leaves, None)))
 }
 
 /// An Intel core of version 3. With four general counters, CPUs 2n and 2n + 1 share a core.
@@ -227,4 +227,28 @@ fn haswell_minds_what_others_count_on_the_sibling() {
         assert_eq!(running::<4>(&simulated, 0).iter().filter(|&&code| code != 0).count(), 2);
         assert_nothing_leaks(&simulated);
     }
+}
+
+#[test]
+fn a_guest_whose_counters_stand_still_has_no_pmu() {
+    // Time passes, and the simulator's counters move only with its script.
+    let simulated = SimulatedMsr::new(Model::Zen2, 1).unwrap();
+    let guest: Leaves = |_, leaf, _| (leaf == 1).then_some([0x83_0f10, 0, 1 << 31, 0]);
+    let device = Disguised(simulated.backend().device().unwrap(), guest, Some(Instant::now()));
+    let msr = simulated.backend().with_device(Arc::new(device));
+    let before = simulated.machine().controls();
+    let events = [coded(0xc0, 0).0, coded(0xc3, 0).0];
+    assert_eq!(refusals(&*started(&msr, &events, "0")), [Some(Cause::NoPmu); 2]);
+    assert_eq!(simulated.machine().controls(), before);
+}
+
+#[test]
+fn a_pentium_4_counts_nothing_twice_and_nothing_without_its_tagger() {
+    let simulated = SimulatedMsr::new(Model::Pentium4HyperThreaded, 2).unwrap();
+    // page_walk_type, instr_retired and execution_event.
+    let pairs = [netburst(0x3ac, 1, 1), netburst(0x3b8, 2, 1), netburst(0x3cc, 0xc, 1)];
+    let session = started(&simulated.backend(), &only_events(&pairs), "0-1");
+    let parts: Vec<_> = session.parts().iter().map(|it| (it.event, it.cpu.unwrap().0)).collect();
+    assert_eq!(parts, [(0, 0), (1, 0), (1, 1)]);
+    assert_eq!(refusals(&*session), [None, None, Some(Cause::Unsupported)]);
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use pmukit_core::{Backend, Cause, CpuNumber, GroupRule, Privilege};
-use pmukit_sim::{Burst, Machine, Model};
+use pmukit_sim::{Burst, Machine, Model, Signal};
 
 use crate::events::{catalogue, grouped, only_events};
 use crate::{SimulatedMsr, exact, refusals, scope, tallies};
@@ -49,8 +49,12 @@ fn check(simulated: &SimulatedMsr, model: Model, width: u32, most: usize, seed: 
             let rate = if steady && position == 0 { 60 } else { rng.u8(..4) };
             burst = burst.with(*signal, rate);
             let ring = if in_kernel { Privilege::KERNEL } else { Privilege::USER };
-            let is_seen =
-                !stopped && counted.contains(&cpu) && event.privilege.unwrap().contains(ring);
+            let is_for_both_threads = model == Model::Pentium4HyperThreaded
+                && matches!(signal, Signal::NetBurst { escr, select, .. }
+                    if matches!((escr.0, select), (0x3a2, 0x17) | (0x3a4 | 0x3ac, _)));
+            let is_seen = !stopped
+                && (counted.contains(&cpu) || is_for_both_threads)
+                && event.privilege.unwrap().contains(ring);
             if is_seen && position < chosen {
                 expected[position] += u64::from(rate) * cycles;
             }

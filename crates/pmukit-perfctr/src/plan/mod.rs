@@ -82,6 +82,13 @@ impl Planner {
         Ok(format!("counters {counters}"))
     }
 
+    /// The first of `requests` that would count nothing among them, and why.
+    pub(crate) fn first_spoilt(&self, requests: &[Request]) -> Option<(usize, Failure)> {
+        let Ok(Counters::X86(rules)) = &self.counters else { return None };
+        let mut warnings = rules.pmu.warnings(requests).into_iter();
+        warnings.find(|it| it.kind.spoils_counting()).map(|it| (it.request, unsupported(it)))
+    }
+
     /// The failure's cause is [`Cause::Conflict`] only if each request is fine alone.
     pub(crate) fn plan(&self, requests: &[Request]) -> Result<Layout, Failure> {
         if !self.can_interrupt && requests.iter().any(|request| request.period.is_some()) {

@@ -44,7 +44,7 @@ enum Kind {
 
 #[derive(Clone, Debug)]
 pub(super) struct Rules {
-    pmu: X86Pmu,
+    pub(super) pmu: X86Pmu,
     kind: Kind,
     /// The processor's counters that the driver does not know.
     unknown: CounterSet,

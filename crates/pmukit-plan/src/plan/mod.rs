@@ -14,13 +14,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod allowlist;
 mod conflict;
 mod divide;
-mod export;
 mod needs;
 mod pack;
 mod pass;
 mod rules;
+mod script;
 #[cfg(test)]
 mod tests;
 mod together;
@@ -31,15 +32,16 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{CounterSet, Register, ResolvedEvent};
+use pmukit_core::{CounterSet, GroupNumber, ResolvedEvent};
 
+pub use allowlist::{AllowedRegister, Allowlist};
 pub use conflict::{Conflict, Shortage};
-pub use export::{AllowedRegister, Allowlist, WrmsrScript};
 pub use pass::{Pass, PlacedEvent};
 pub use pmukit_x86::HyperThread;
+pub use script::WrmsrScript;
 pub use trials::Trial;
 
-use crate::Target;
+use crate::{Core, Target};
 use divide::Division;
 use needs::CoreEvents;
 
@@ -60,6 +62,8 @@ pub struct PlanOptions {
     /// Divide the events in the same way for every type of core. Otherwise each type gets its own
     /// fewest passes.
     pub across_core_types: bool,
+    /// Use this group alone, on a CPU that counts in groups.
+    pub group: Option<GroupNumber>,
 }
 
 /// Events divided among passes, each of which fits on the counters.
@@ -68,7 +72,10 @@ pub struct Plan {
     passes: Vec<Pass>,
     fewest: bool,
     conflict: Option<Conflict>,
-    free_running: Vec<Register>,
+    cores: Vec<Core>,
+    /// The events that the passes do not fully describe, by position: the terms of sums, and those
+    /// that take no counter.
+    irregular: Vec<(usize, ResolvedEvent)>,
 }
 
 /// Why there is no plan.
@@ -112,12 +119,18 @@ impl Target {
         if let Some(conflict) = conflict.as_ref().filter(|_| options.single_pass) {
             return Err(PlanError::Clash(Box::new(conflict.clone())));
         }
-        let free_running = self
-            .cores()
-            .iter()
-            .flat_map(|core| export::free_running_registers(core, events))
-            .collect();
-        let mut plan = Plan { passes: Vec::new(), fewest: true, conflict, free_running };
+        let is_irregular = |(index, event): &(usize, &ResolvedEvent)| {
+            event.term.is_some() || !cores.iter().any(|core| core.counts(*index))
+        };
+        let irregular = events.iter().enumerate().filter(is_irregular);
+        let irregular = irregular.map(|(index, event)| (index, event.clone())).collect();
+        let mut plan = Plan {
+            passes: Vec::new(),
+            fewest: true,
+            conflict,
+            cores: self.cores().to_vec(),
+            irregular,
+        };
         let units = together::units(self, events);
         let planned_together = if options.across_core_types { cores.len().max(1) } else { 1 };
         for cores in cores.chunks(planned_together) {

@@ -6,10 +6,12 @@
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use pmukit_core::{Group, GroupRule, ResolvedEvent};
+use pmukit_core::{
+    Admission, Cause, CounterSet, Failure, Group, GroupRule, Request, ResolvedEvent,
+};
 
 use super::{PlanOptions, together};
-use crate::Target;
+use crate::{Core, Encoder, Target};
 
 impl Target {
     /// `events` in the groups in which to open them with perf_event. Those that are of no use apart
@@ -41,6 +43,52 @@ impl Target {
             }
         }
         packed
+    }
+
+    /// `events` with those refused that would push one onto a counter where an erratum spoils it,
+    /// or `None` if there is no such risk. Linux does not know the erratum, and uses the lowest
+    /// counters first. `admissions` tell which events count, and at what privilege.
+    #[doc(hidden)]
+    pub fn within_errata(
+        &self,
+        events: &[ResolvedEvent],
+        admissions: &[Admission],
+    ) -> Option<Vec<ResolvedEvent>> {
+        let [Core { encoder: Encoder::X86(x86), .. }] = self.cores() else { return None };
+        let (mut kept, mut spoiling, mut surplus) = (Vec::new(), CounterSet::EMPTY, Vec::new());
+        for (position, (event, admission)) in events.iter().zip(admissions).enumerate() {
+            let request = event.sources.first().and_then(|source| source.request);
+            let (Some(mut request), &Admission::Counting(privilege)) = (request, admission) else {
+                continue;
+            };
+            request.privilege = privilege;
+            let avoided = spoiling | x86.unsafe_under_linux(&request);
+            // The NMI watchdog may have the fixed counter for cycles.
+            let busy = avoided | CounterSet::new(0, 0b10);
+            let is_general =
+                |it: &Request| x86.place(&[*it], busy | CounterSet::ANY_GENERAL).is_err();
+            kept.push(request);
+            if !avoided.is_empty()
+                && kept.iter().filter(|it| is_general(it)).count()
+                    > (x86.counters() - avoided).general().len()
+            {
+                kept.pop();
+                surplus.push(position);
+            } else {
+                spoiling = avoided;
+            }
+        }
+        let message = "with it Linux would use counters that read 0 in user mode alone, an erratum of this CPU";
+        let refusal = || {
+            Failure::new(Cause::Conflict, message)
+                .with_remedy("use `--passes`, or count kernel mode too")
+        };
+        let mut events = (!surplus.is_empty()).then(|| events.to_vec())?;
+        for position in surplus {
+            (events[position].sources, events[position].unavailable) =
+                (Vec::new(), Some(refusal()));
+        }
+        Some(events)
     }
 
     /// Whether those of `events` that this target has can all count at once.

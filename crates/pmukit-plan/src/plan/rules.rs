@@ -41,9 +41,10 @@ impl Rules {
                 let counters = x86.counters();
                 (Encoder::X86(x86), counters)
             }
-            Encoder::Power(power) => {
-                (Encoder::Power(power.with_per_task(options.per_task)), power.counters())
-            }
+            Encoder::Power(power) => (
+                Encoder::Power(power.with_per_task(options.per_task).with_group(options.group)),
+                power.counters(),
+            ),
             listed => {
                 let without_smt = core.pmu.counters_without_smt.filter(|_| smt_off);
                 (listed, without_smt.unwrap_or(core.pmu.counters))

@@ -157,3 +157,27 @@ fn top_down_events_of_one_privilege_share_a_group_and_a_run() {
     assert_eq!(strict_groups("zen3", "r400,r8000"), [None, None]);
     assert_eq!(passes("icelake", list, 4).0, [vec![0, 1, 2, 3], vec![4]]);
 }
+
+#[test]
+fn linux_is_not_given_enough_events_to_reach_broadwells_upper_counters_in_user_mode() {
+    use pmukit_core::{Admission, CounterSet, Privilege};
+
+    let refused = |cpu: &str, privilege| {
+        let mut core = Target::named(cpu).unwrap().cores()[0].clone();
+        core.pmu.counters = CounterSet::first(8, 3);
+        let target =
+            Target::from_cores("without SMT", [crate::Core::new(core.pmu, core.table)].into());
+        let events =
+            target.resolve("r10e,instructions,rc4,rc5,r1c2,r2c2,r1a2", Default::default()).unwrap();
+        let admissions: Vec<_> = events.iter().map(|_| Admission::Counting(privilege)).collect();
+        let within = target.within_errata(&events, &admissions).unwrap_or_default();
+        within
+            .into_iter()
+            .filter(|it| it.unavailable.is_some())
+            .map(|it| it.name)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(refused("broadwellx", Privilege::USER), ["r2c2", "r1a2"]);
+    assert!(refused("broadwellx", Privilege::default()).is_empty());
+    assert!(refused("skylakex", Privilege::USER).is_empty());
+}

@@ -14,6 +14,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         athlon\
         amd64_k7\
         i386/athlon\
+        amd_k7\
         CPU_CLK_UNHALTED\
         k8-revc\
         amd64_k8_revb\
@@ -26,6 +27,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         amd64_k8_revf\
         amd64_k8_revg\
         x86-64/hammer\
+        amd_k8\
         amd10h-barcelona\
         amd64_fam10h_barcelona\
         amd10h-shanghai\
@@ -54,110 +56,114 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         amd-generic\
         x86-64/generic",
     cpus: &[
-        CpuRecord { name: Span(0, 2), aliases: Span(0, 3), cores: Span(0, 1), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 6, model: 0x2, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // k7
-        CpuRecord { name: Span(43, 50), aliases: Span(3, 5), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x5, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // k8-revc
-        CpuRecord { name: Span(76, 83), aliases: Span(5, 6), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x10, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // k8-revd
-        CpuRecord { name: Span(96, 103), aliases: Span(6, 7), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x20, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // k8-reve
-        CpuRecord { name: Span(116, 118), aliases: Span(7, 10), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x6b, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // k8
-        CpuRecord { name: Span(157, 173), aliases: Span(10, 11), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x2, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd10h-barcelona
-        CpuRecord { name: Span(195, 210), aliases: Span(11, 12), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x4, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd10h-shanghai
-        CpuRecord { name: Span(231, 237), aliases: Span(12, 15), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x8, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd10h
-        CpuRecord { name: Span(276, 282), aliases: Span(15, 17), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 17, model: 0x3, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd11h
-        CpuRecord { name: Span(317, 323), aliases: Span(17, 19), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd12h
-        CpuRecord { name: Span(357, 363), aliases: Span(19, 22), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 20, model: 0x1, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd14h
-        CpuRecord { name: Span(404, 410), aliases: Span(22, 25), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 21, model: 0x1, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd15h
-        CpuRecord { name: Span(458, 464), aliases: Span(25, 27), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 22, model: 0x0, stepping: None })), default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd16h
-        CpuRecord { name: Span(482, 493), aliases: Span(27, 28), cores: Span(13, 14), typical: None, default_event: Some((Span(27, 43), 0x0, 100000)), is_core_type: false }, // amd-generic
+        CpuRecord { name: Span(0, 2), aliases: Span(0, 4), cores: Span(0, 1), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 6, model: 0x2, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // k7
+        CpuRecord { name: Span(49, 56), aliases: Span(4, 6), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x5, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // k8-revc
+        CpuRecord { name: Span(82, 89), aliases: Span(6, 7), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x10, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // k8-revd
+        CpuRecord { name: Span(102, 109), aliases: Span(7, 8), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x20, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // k8-reve
+        CpuRecord { name: Span(122, 124), aliases: Span(8, 12), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 15, model: 0x6b, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // k8
+        CpuRecord { name: Span(169, 185), aliases: Span(12, 13), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x2, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd10h-barcelona
+        CpuRecord { name: Span(207, 222), aliases: Span(13, 14), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x4, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd10h-shanghai
+        CpuRecord { name: Span(243, 249), aliases: Span(14, 17), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 16, model: 0x8, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd10h
+        CpuRecord { name: Span(288, 294), aliases: Span(17, 19), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 17, model: 0x3, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd11h
+        CpuRecord { name: Span(329, 335), aliases: Span(19, 21), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd12h
+        CpuRecord { name: Span(369, 375), aliases: Span(21, 24), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 20, model: 0x1, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd14h
+        CpuRecord { name: Span(416, 422), aliases: Span(24, 27), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 21, model: 0x1, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd15h
+        CpuRecord { name: Span(470, 476), aliases: Span(27, 29), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"AuthenticAMD"), family: 22, model: 0x0, stepping: None })), default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd16h
+        CpuRecord { name: Span(494, 505), aliases: Span(29, 30), cores: Span(13, 14), typical: None, default_event: Some((Span(33, 49), 0x0, 100000)), is_core_type: false }, // amd-generic
     ],
     cores: &[
         CoreRecord { name: Span(0, 2), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 7157 }, // k7
-        CoreRecord { name: Span(43, 50), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 41444 }, // k8-revc
-        CoreRecord { name: Span(76, 83), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 48684 }, // k8-revd
-        CoreRecord { name: Span(96, 103), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57067 }, // k8-reve
-        CoreRecord { name: Span(116, 118), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 64841 }, // k8
-        CoreRecord { name: Span(157, 173), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 127823 }, // amd10h-barcelona
-        CoreRecord { name: Span(195, 210), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 143669 }, // amd10h-shanghai
-        CoreRecord { name: Span(231, 237), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 161008 }, // amd10h
-        CoreRecord { name: Span(276, 282), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 177295 }, // amd11h
-        CoreRecord { name: Span(317, 323), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 194260 }, // amd12h
-        CoreRecord { name: Span(357, 363), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 217039 }, // amd14h
-        CoreRecord { name: Span(404, 410), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 250442 }, // amd15h
-        CoreRecord { name: Span(458, 464), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 273135 }, // amd16h
-        CoreRecord { name: Span(482, 493), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 274178 }, // amd-generic
+        CoreRecord { name: Span(49, 56), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 41444 }, // k8-revc
+        CoreRecord { name: Span(82, 89), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 48684 }, // k8-revd
+        CoreRecord { name: Span(102, 109), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 57067 }, // k8-reve
+        CoreRecord { name: Span(122, 124), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 64841 }, // k8
+        CoreRecord { name: Span(169, 185), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 127823 }, // amd10h-barcelona
+        CoreRecord { name: Span(207, 222), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 143669 }, // amd10h-shanghai
+        CoreRecord { name: Span(243, 249), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 161008 }, // amd10h
+        CoreRecord { name: Span(288, 294), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 177295 }, // amd11h
+        CoreRecord { name: Span(329, 335), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 194260 }, // amd12h
+        CoreRecord { name: Span(369, 375), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 217039 }, // amd14h
+        CoreRecord { name: Span(416, 422), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 250442 }, // amd15h
+        CoreRecord { name: Span(470, 476), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 273135 }, // amd16h
+        CoreRecord { name: Span(494, 505), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 274178 }, // amd-generic
     ],
     aliases: &[
         Span(2, 8), // athlon
         Span(8, 16), // amd64_k7
         Span(16, 27), // i386/athlon
-        Span(50, 63), // amd64_k8_revb
-        Span(63, 76), // amd64_k8_revc
-        Span(83, 96), // amd64_k8_revd
-        Span(103, 116), // amd64_k8_reve
-        Span(118, 131), // amd64_k8_revf
-        Span(131, 144), // amd64_k8_revg
-        Span(144, 157), // x86-64/hammer
-        Span(173, 195), // amd64_fam10h_barcelona
-        Span(210, 231), // amd64_fam10h_shanghai
-        Span(237, 240), // k10
-        Span(240, 261), // amd64_fam10h_istanbul
-        Span(261, 276), // x86-64/family10
-        Span(282, 301), // amd64_fam11h_turion
-        Span(301, 317), // x86-64/family11h
-        Span(323, 341), // amd64_fam12h_llano
-        Span(341, 357), // x86-64/family12h
-        Span(363, 369), // bobcat
-        Span(369, 388), // amd64_fam14h_bobcat
-        Span(388, 404), // x86-64/family14h
-        Span(410, 419), // bulldozer
-        Span(419, 442), // amd64_fam15h_interlagos
-        Span(442, 458), // x86-64/family15h
-        Span(464, 470), // jaguar
-        Span(470, 482), // amd64_fam16h
-        Span(493, 507), // x86-64/generic
+        Span(27, 33), // amd_k7
+        Span(56, 69), // amd64_k8_revb
+        Span(69, 82), // amd64_k8_revc
+        Span(89, 102), // amd64_k8_revd
+        Span(109, 122), // amd64_k8_reve
+        Span(124, 137), // amd64_k8_revf
+        Span(137, 150), // amd64_k8_revg
+        Span(150, 163), // x86-64/hammer
+        Span(163, 169), // amd_k8
+        Span(185, 207), // amd64_fam10h_barcelona
+        Span(222, 243), // amd64_fam10h_shanghai
+        Span(249, 252), // k10
+        Span(252, 273), // amd64_fam10h_istanbul
+        Span(273, 288), // x86-64/family10
+        Span(294, 313), // amd64_fam11h_turion
+        Span(313, 329), // x86-64/family11h
+        Span(335, 353), // amd64_fam12h_llano
+        Span(353, 369), // x86-64/family12h
+        Span(375, 381), // bobcat
+        Span(381, 400), // amd64_fam14h_bobcat
+        Span(400, 416), // x86-64/family14h
+        Span(422, 431), // bulldozer
+        Span(431, 454), // amd64_fam15h_interlagos
+        Span(454, 470), // x86-64/family15h
+        Span(476, 482), // jaguar
+        Span(482, 494), // amd64_fam16h
+        Span(505, 519), // x86-64/generic
     ],
     names: &[
         (Span(0, 2), 0), // k7
-        (Span(116, 118), 4), // k8
-        (Span(237, 240), 7), // k10
-        (Span(231, 237), 7), // amd10h
-        (Span(276, 282), 8), // amd11h
-        (Span(317, 323), 9), // amd12h
-        (Span(357, 363), 10), // amd14h
-        (Span(404, 410), 11), // amd15h
-        (Span(458, 464), 12), // amd16h
+        (Span(122, 124), 4), // k8
+        (Span(249, 252), 7), // k10
+        (Span(243, 249), 7), // amd10h
+        (Span(288, 294), 8), // amd11h
+        (Span(329, 335), 9), // amd12h
+        (Span(369, 375), 10), // amd14h
+        (Span(416, 422), 11), // amd15h
+        (Span(470, 476), 12), // amd16h
+        (Span(27, 33), 0), // amd_k7
+        (Span(163, 169), 4), // amd_k8
         (Span(2, 8), 0), // athlon
-        (Span(363, 369), 10), // bobcat
-        (Span(464, 470), 12), // jaguar
-        (Span(43, 50), 1), // k8-revc
-        (Span(76, 83), 2), // k8-revd
-        (Span(96, 103), 3), // k8-reve
+        (Span(375, 381), 10), // bobcat
+        (Span(476, 482), 12), // jaguar
+        (Span(49, 56), 1), // k8-revc
+        (Span(82, 89), 2), // k8-revd
+        (Span(102, 109), 3), // k8-reve
         (Span(8, 16), 0), // amd64_k7
-        (Span(410, 419), 11), // bulldozer
-        (Span(482, 493), 13), // amd-generic
+        (Span(422, 431), 11), // bulldozer
+        (Span(494, 505), 13), // amd-generic
         (Span(16, 27), 0), // i386/athlon
-        (Span(470, 482), 12), // amd64_fam16h
-        (Span(50, 63), 1), // amd64_k8_revb
-        (Span(63, 76), 1), // amd64_k8_revc
-        (Span(83, 96), 2), // amd64_k8_revd
-        (Span(103, 116), 3), // amd64_k8_reve
-        (Span(118, 131), 4), // amd64_k8_revf
-        (Span(131, 144), 4), // amd64_k8_revg
-        (Span(144, 157), 4), // x86-64/hammer
-        (Span(493, 507), 13), // x86-64/generic
-        (Span(195, 210), 6), // amd10h-shanghai
-        (Span(261, 276), 7), // x86-64/family10
-        (Span(157, 173), 5), // amd10h-barcelona
-        (Span(301, 317), 8), // x86-64/family11h
-        (Span(341, 357), 9), // x86-64/family12h
-        (Span(388, 404), 10), // x86-64/family14h
-        (Span(442, 458), 11), // x86-64/family15h
-        (Span(323, 341), 9), // amd64_fam12h_llano
-        (Span(282, 301), 8), // amd64_fam11h_turion
-        (Span(369, 388), 10), // amd64_fam14h_bobcat
-        (Span(240, 261), 7), // amd64_fam10h_istanbul
-        (Span(210, 231), 6), // amd64_fam10h_shanghai
-        (Span(173, 195), 5), // amd64_fam10h_barcelona
-        (Span(419, 442), 11), // amd64_fam15h_interlagos
+        (Span(482, 494), 12), // amd64_fam16h
+        (Span(56, 69), 1), // amd64_k8_revb
+        (Span(69, 82), 1), // amd64_k8_revc
+        (Span(89, 102), 2), // amd64_k8_revd
+        (Span(109, 122), 3), // amd64_k8_reve
+        (Span(124, 137), 4), // amd64_k8_revf
+        (Span(137, 150), 4), // amd64_k8_revg
+        (Span(150, 163), 4), // x86-64/hammer
+        (Span(505, 519), 13), // x86-64/generic
+        (Span(207, 222), 6), // amd10h-shanghai
+        (Span(273, 288), 7), // x86-64/family10
+        (Span(169, 185), 5), // amd10h-barcelona
+        (Span(313, 329), 8), // x86-64/family11h
+        (Span(353, 369), 9), // x86-64/family12h
+        (Span(400, 416), 10), // x86-64/family14h
+        (Span(454, 470), 11), // x86-64/family15h
+        (Span(335, 353), 9), // amd64_fam12h_llano
+        (Span(294, 313), 8), // amd64_fam11h_turion
+        (Span(381, 400), 10), // amd64_fam14h_bobcat
+        (Span(252, 273), 7), // amd64_fam10h_istanbul
+        (Span(222, 243), 6), // amd64_fam10h_shanghai
+        (Span(185, 207), 5), // amd64_fam10h_barcelona
+        (Span(431, 454), 11), // amd64_fam15h_interlagos
     ],
     identities: &[
         (Pattern::X86(X86Vendor(*b"AuthenticAMD"), 6, 0x2, 0x2, 0xffff), 0),

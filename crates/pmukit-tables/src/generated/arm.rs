@@ -18,11 +18,13 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         cortex-a53\
         arm_ac53\
         arm/armv8-ca53\
+        armv8_cortex_a53\
         cortex-a55\
         arm_ac55\
         cortex-a57\
         arm_ac57\
         arm/armv8-ca57\
+        armv8_cortex_a57\
         cortex-a65\
         cortex-a72\
         arm_ac72\
@@ -30,6 +32,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         cortex-a75\
         cortex-a76\
         arm_ac76\
+        armv8_cortex_a76\
         cortex-a77\
         cortex-a78\
         cortex-a510\
@@ -69,149 +72,155 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(0, 17), aliases: Span(0, 1), cores: Span(0, 1), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // arm-architectural
         CpuRecord { name: Span(32, 42), aliases: Span(1, 1), cores: Span(1, 2), typical: Some(CpuIdentity::Arm { midr: 0x410fd020 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a34
         CpuRecord { name: Span(42, 52), aliases: Span(1, 1), cores: Span(2, 3), typical: Some(CpuIdentity::Arm { midr: 0x410fd040 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a35
-        CpuRecord { name: Span(52, 62), aliases: Span(1, 3), cores: Span(3, 4), typical: Some(CpuIdentity::Arm { midr: 0x410fd030 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a53
-        CpuRecord { name: Span(84, 94), aliases: Span(3, 4), cores: Span(4, 5), typical: Some(CpuIdentity::Arm { midr: 0x410fd050 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a55
-        CpuRecord { name: Span(102, 112), aliases: Span(4, 6), cores: Span(5, 6), typical: Some(CpuIdentity::Arm { midr: 0x410fd070 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a57
-        CpuRecord { name: Span(134, 144), aliases: Span(6, 6), cores: Span(6, 7), typical: Some(CpuIdentity::Arm { midr: 0x410fd060 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a65
-        CpuRecord { name: Span(144, 154), aliases: Span(6, 7), cores: Span(7, 8), typical: Some(CpuIdentity::Arm { midr: 0x410fd080 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a72
-        CpuRecord { name: Span(162, 172), aliases: Span(7, 7), cores: Span(8, 9), typical: Some(CpuIdentity::Arm { midr: 0x410fd090 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a73
-        CpuRecord { name: Span(172, 182), aliases: Span(7, 7), cores: Span(9, 10), typical: Some(CpuIdentity::Arm { midr: 0x410fd0a0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a75
-        CpuRecord { name: Span(182, 192), aliases: Span(7, 8), cores: Span(10, 11), typical: Some(CpuIdentity::Arm { midr: 0x410fd0b0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a76
-        CpuRecord { name: Span(200, 210), aliases: Span(8, 8), cores: Span(11, 12), typical: Some(CpuIdentity::Arm { midr: 0x410fd0d0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a77
-        CpuRecord { name: Span(210, 220), aliases: Span(8, 8), cores: Span(12, 13), typical: Some(CpuIdentity::Arm { midr: 0x410fd410 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a78
-        CpuRecord { name: Span(220, 231), aliases: Span(8, 8), cores: Span(13, 14), typical: Some(CpuIdentity::Arm { midr: 0x410fd460 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a510
-        CpuRecord { name: Span(231, 242), aliases: Span(8, 8), cores: Span(14, 15), typical: Some(CpuIdentity::Arm { midr: 0x410fd470 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a710
-        CpuRecord { name: Span(242, 251), aliases: Span(8, 8), cores: Span(15, 16), typical: Some(CpuIdentity::Arm { midr: 0x410fd440 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-x1
-        CpuRecord { name: Span(251, 260), aliases: Span(8, 8), cores: Span(16, 17), typical: Some(CpuIdentity::Arm { midr: 0x410fd480 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-x2
-        CpuRecord { name: Span(260, 271), aliases: Span(8, 8), cores: Span(17, 18), typical: Some(CpuIdentity::Arm { midr: 0x410fd4a0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-e1
-        CpuRecord { name: Span(271, 282), aliases: Span(8, 9), cores: Span(18, 19), typical: Some(CpuIdentity::Arm { midr: 0x410fd0c0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n1
-        CpuRecord { name: Span(288, 299), aliases: Span(9, 10), cores: Span(19, 20), typical: Some(CpuIdentity::Arm { midr: 0x410fd490 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n2
-        CpuRecord { name: Span(305, 316), aliases: Span(10, 11), cores: Span(20, 21), typical: Some(CpuIdentity::Arm { midr: 0x410fd400 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v1
-        CpuRecord { name: Span(322, 333), aliases: Span(11, 12), cores: Span(21, 22), typical: Some(CpuIdentity::Arm { midr: 0x410fd4f0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v2
-        CpuRecord { name: Span(339, 350), aliases: Span(12, 13), cores: Span(22, 23), typical: Some(CpuIdentity::Arm { midr: 0x410fd8e0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n3
-        CpuRecord { name: Span(356, 367), aliases: Span(13, 14), cores: Span(23, 24), typical: Some(CpuIdentity::Arm { midr: 0x410fd840 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v3
-        CpuRecord { name: Span(373, 382), aliases: Span(14, 16), cores: Span(24, 25), typical: Some(CpuIdentity::Arm { midr: 0x430f0af0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // thunderx2
-        CpuRecord { name: Span(414, 419), aliases: Span(16, 18), cores: Span(25, 26), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // xgene
-        CpuRecord { name: Span(443, 447), aliases: Span(18, 18), cores: Span(26, 27), typical: Some(CpuIdentity::Arm { midr: 0x500f0000 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // emag
-        CpuRecord { name: Span(447, 456), aliases: Span(18, 18), cores: Span(27, 28), typical: Some(CpuIdentity::Arm { midr: 0xc00fac30 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereone
-        CpuRecord { name: Span(456, 466), aliases: Span(18, 18), cores: Span(28, 29), typical: Some(CpuIdentity::Arm { midr: 0xc00fac40 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereonex
-        CpuRecord { name: Span(466, 471), aliases: Span(18, 19), cores: Span(29, 30), typical: Some(CpuIdentity::Arm { midr: 0x460f0010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // a64fx
-        CpuRecord { name: Span(480, 486), aliases: Span(19, 20), cores: Span(30, 31), typical: Some(CpuIdentity::Arm { midr: 0x460f0030 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // monaka
-        CpuRecord { name: Span(496, 506), aliases: Span(20, 22), cores: Span(31, 32), typical: Some(CpuIdentity::Arm { midr: 0x480fd010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // kunpeng920
+        CpuRecord { name: Span(52, 62), aliases: Span(1, 4), cores: Span(3, 4), typical: Some(CpuIdentity::Arm { midr: 0x410fd030 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a53
+        CpuRecord { name: Span(100, 110), aliases: Span(4, 5), cores: Span(4, 5), typical: Some(CpuIdentity::Arm { midr: 0x410fd050 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a55
+        CpuRecord { name: Span(118, 128), aliases: Span(5, 8), cores: Span(5, 6), typical: Some(CpuIdentity::Arm { midr: 0x410fd070 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a57
+        CpuRecord { name: Span(166, 176), aliases: Span(8, 8), cores: Span(6, 7), typical: Some(CpuIdentity::Arm { midr: 0x410fd060 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a65
+        CpuRecord { name: Span(176, 186), aliases: Span(8, 9), cores: Span(7, 8), typical: Some(CpuIdentity::Arm { midr: 0x410fd080 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a72
+        CpuRecord { name: Span(194, 204), aliases: Span(9, 9), cores: Span(8, 9), typical: Some(CpuIdentity::Arm { midr: 0x410fd090 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a73
+        CpuRecord { name: Span(204, 214), aliases: Span(9, 9), cores: Span(9, 10), typical: Some(CpuIdentity::Arm { midr: 0x410fd0a0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a75
+        CpuRecord { name: Span(214, 224), aliases: Span(9, 11), cores: Span(10, 11), typical: Some(CpuIdentity::Arm { midr: 0x410fd0b0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a76
+        CpuRecord { name: Span(248, 258), aliases: Span(11, 11), cores: Span(11, 12), typical: Some(CpuIdentity::Arm { midr: 0x410fd0d0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a77
+        CpuRecord { name: Span(258, 268), aliases: Span(11, 11), cores: Span(12, 13), typical: Some(CpuIdentity::Arm { midr: 0x410fd410 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a78
+        CpuRecord { name: Span(268, 279), aliases: Span(11, 11), cores: Span(13, 14), typical: Some(CpuIdentity::Arm { midr: 0x410fd460 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a510
+        CpuRecord { name: Span(279, 290), aliases: Span(11, 11), cores: Span(14, 15), typical: Some(CpuIdentity::Arm { midr: 0x410fd470 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-a710
+        CpuRecord { name: Span(290, 299), aliases: Span(11, 11), cores: Span(15, 16), typical: Some(CpuIdentity::Arm { midr: 0x410fd440 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-x1
+        CpuRecord { name: Span(299, 308), aliases: Span(11, 11), cores: Span(16, 17), typical: Some(CpuIdentity::Arm { midr: 0x410fd480 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // cortex-x2
+        CpuRecord { name: Span(308, 319), aliases: Span(11, 11), cores: Span(17, 18), typical: Some(CpuIdentity::Arm { midr: 0x410fd4a0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-e1
+        CpuRecord { name: Span(319, 330), aliases: Span(11, 12), cores: Span(18, 19), typical: Some(CpuIdentity::Arm { midr: 0x410fd0c0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n1
+        CpuRecord { name: Span(336, 347), aliases: Span(12, 13), cores: Span(19, 20), typical: Some(CpuIdentity::Arm { midr: 0x410fd490 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n2
+        CpuRecord { name: Span(353, 364), aliases: Span(13, 14), cores: Span(20, 21), typical: Some(CpuIdentity::Arm { midr: 0x410fd400 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v1
+        CpuRecord { name: Span(370, 381), aliases: Span(14, 15), cores: Span(21, 22), typical: Some(CpuIdentity::Arm { midr: 0x410fd4f0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v2
+        CpuRecord { name: Span(387, 398), aliases: Span(15, 16), cores: Span(22, 23), typical: Some(CpuIdentity::Arm { midr: 0x410fd8e0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-n3
+        CpuRecord { name: Span(404, 415), aliases: Span(16, 17), cores: Span(23, 24), typical: Some(CpuIdentity::Arm { midr: 0x410fd840 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // neoverse-v3
+        CpuRecord { name: Span(421, 430), aliases: Span(17, 19), cores: Span(24, 25), typical: Some(CpuIdentity::Arm { midr: 0x430f0af0 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // thunderx2
+        CpuRecord { name: Span(462, 467), aliases: Span(19, 21), cores: Span(25, 26), typical: None, default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // xgene
+        CpuRecord { name: Span(491, 495), aliases: Span(21, 21), cores: Span(26, 27), typical: Some(CpuIdentity::Arm { midr: 0x500f0000 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // emag
+        CpuRecord { name: Span(495, 504), aliases: Span(21, 21), cores: Span(27, 28), typical: Some(CpuIdentity::Arm { midr: 0xc00fac30 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereone
+        CpuRecord { name: Span(504, 514), aliases: Span(21, 21), cores: Span(28, 29), typical: Some(CpuIdentity::Arm { midr: 0xc00fac40 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // ampereonex
+        CpuRecord { name: Span(514, 519), aliases: Span(21, 22), cores: Span(29, 30), typical: Some(CpuIdentity::Arm { midr: 0x460f0010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // a64fx
+        CpuRecord { name: Span(528, 534), aliases: Span(22, 23), cores: Span(30, 31), typical: Some(CpuIdentity::Arm { midr: 0x460f0030 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // monaka
+        CpuRecord { name: Span(544, 554), aliases: Span(23, 25), cores: Span(31, 32), typical: Some(CpuIdentity::Arm { midr: 0x480fd010 }), default_event: Some((Span(22, 32), 0x0, 100000)), is_core_type: false }, // kunpeng920
     ],
     cores: &[
         CoreRecord { name: Span(0, 17), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 545 }, // arm-architectural
         CoreRecord { name: Span(32, 42), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 2678 }, // cortex-a34
         CoreRecord { name: Span(42, 52), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 3620 }, // cortex-a35
         CoreRecord { name: Span(52, 62), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 7384 }, // cortex-a53
-        CoreRecord { name: Span(84, 94), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 13890 }, // cortex-a55
-        CoreRecord { name: Span(102, 112), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a57
-        CoreRecord { name: Span(134, 144), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // cortex-a65
-        CoreRecord { name: Span(144, 154), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a72
-        CoreRecord { name: Span(162, 172), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30927 }, // cortex-a73
-        CoreRecord { name: Span(172, 182), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33040 }, // cortex-a75
-        CoreRecord { name: Span(182, 192), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 35282 }, // cortex-a76
-        CoreRecord { name: Span(200, 210), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 37034 }, // cortex-a77
-        CoreRecord { name: Span(210, 220), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-a78
-        CoreRecord { name: Span(220, 231), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 44118 }, // cortex-a510
-        CoreRecord { name: Span(231, 242), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-a710
-        CoreRecord { name: Span(242, 251), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-x1
-        CoreRecord { name: Span(251, 260), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-x2
-        CoreRecord { name: Span(260, 271), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // neoverse-e1
-        CoreRecord { name: Span(271, 282), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 49619 }, // neoverse-n1
-        CoreRecord { name: Span(288, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 52572 }, // neoverse-n2
-        CoreRecord { name: Span(305, 316), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 54852 }, // neoverse-v1
-        CoreRecord { name: Span(322, 333), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 57589 }, // neoverse-v2
-        CoreRecord { name: Span(339, 350), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 64768 }, // neoverse-n3
-        CoreRecord { name: Span(356, 367), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 71727 }, // neoverse-v3
-        CoreRecord { name: Span(373, 382), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 77774 }, // thunderx2
-        CoreRecord { name: Span(414, 419), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 87430 }, // xgene
-        CoreRecord { name: Span(443, 447), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 90734 }, // emag
-        CoreRecord { name: Span(447, 456), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 100654 }, // ampereone
-        CoreRecord { name: Span(456, 466), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 107767 }, // ampereonex
-        CoreRecord { name: Span(466, 471), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 119226 }, // a64fx
-        CoreRecord { name: Span(480, 486), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 145658 }, // monaka
-        CoreRecord { name: Span(496, 506), family: Family::Arm, core_type: None, counters: 0x100000fff, counters_without_smt: None, table: 148347 }, // kunpeng920
+        CoreRecord { name: Span(100, 110), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 13890 }, // cortex-a55
+        CoreRecord { name: Span(118, 128), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a57
+        CoreRecord { name: Span(166, 176), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // cortex-a65
+        CoreRecord { name: Span(176, 186), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 22772 }, // cortex-a72
+        CoreRecord { name: Span(194, 204), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 30927 }, // cortex-a73
+        CoreRecord { name: Span(204, 214), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 33040 }, // cortex-a75
+        CoreRecord { name: Span(214, 224), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 35282 }, // cortex-a76
+        CoreRecord { name: Span(248, 258), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 37034 }, // cortex-a77
+        CoreRecord { name: Span(258, 268), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-a78
+        CoreRecord { name: Span(268, 279), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 44118 }, // cortex-a510
+        CoreRecord { name: Span(279, 290), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-a710
+        CoreRecord { name: Span(290, 299), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 39691 }, // cortex-x1
+        CoreRecord { name: Span(299, 308), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 47216 }, // cortex-x2
+        CoreRecord { name: Span(308, 319), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 28141 }, // neoverse-e1
+        CoreRecord { name: Span(319, 330), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 49619 }, // neoverse-n1
+        CoreRecord { name: Span(336, 347), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 52572 }, // neoverse-n2
+        CoreRecord { name: Span(353, 364), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 54852 }, // neoverse-v1
+        CoreRecord { name: Span(370, 381), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 57589 }, // neoverse-v2
+        CoreRecord { name: Span(387, 398), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 64768 }, // neoverse-n3
+        CoreRecord { name: Span(404, 415), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 71727 }, // neoverse-v3
+        CoreRecord { name: Span(421, 430), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 77774 }, // thunderx2
+        CoreRecord { name: Span(462, 467), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 87430 }, // xgene
+        CoreRecord { name: Span(491, 495), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 90734 }, // emag
+        CoreRecord { name: Span(495, 504), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 100654 }, // ampereone
+        CoreRecord { name: Span(504, 514), family: Family::Arm, core_type: None, counters: 0x10000003f, counters_without_smt: None, table: 107767 }, // ampereonex
+        CoreRecord { name: Span(514, 519), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 119226 }, // a64fx
+        CoreRecord { name: Span(528, 534), family: Family::Arm, core_type: None, counters: 0x1000000ff, counters_without_smt: None, table: 145658 }, // monaka
+        CoreRecord { name: Span(544, 554), family: Family::Arm, core_type: None, counters: 0x100000fff, counters_without_smt: None, table: 148347 }, // kunpeng920
     ],
     aliases: &[
         Span(17, 22), // armv8
         Span(62, 70), // arm_ac53
         Span(70, 84), // arm/armv8-ca53
-        Span(94, 102), // arm_ac55
-        Span(112, 120), // arm_ac57
-        Span(120, 134), // arm/armv8-ca57
-        Span(154, 162), // arm_ac72
-        Span(192, 200), // arm_ac76
-        Span(282, 288), // arm_n1
-        Span(299, 305), // arm_n2
-        Span(316, 322), // arm_v1
-        Span(333, 339), // arm_v2
-        Span(350, 356), // arm_n3
-        Span(367, 373), // arm_v3
-        Span(382, 395), // arm_thunderx2
-        Span(395, 414), // arm/armv8-thunderx2
-        Span(419, 428), // arm_xgene
-        Span(428, 443), // arm/armv8-xgene
-        Span(471, 480), // arm_a64fx
-        Span(486, 496), // arm_monaka
-        Span(506, 511), // hip08
-        Span(511, 522), // arm_kunpeng
+        Span(84, 100), // armv8_cortex_a53
+        Span(110, 118), // arm_ac55
+        Span(128, 136), // arm_ac57
+        Span(136, 150), // arm/armv8-ca57
+        Span(150, 166), // armv8_cortex_a57
+        Span(186, 194), // arm_ac72
+        Span(224, 232), // arm_ac76
+        Span(232, 248), // armv8_cortex_a76
+        Span(330, 336), // arm_n1
+        Span(347, 353), // arm_n2
+        Span(364, 370), // arm_v1
+        Span(381, 387), // arm_v2
+        Span(398, 404), // arm_n3
+        Span(415, 421), // arm_v3
+        Span(430, 443), // arm_thunderx2
+        Span(443, 462), // arm/armv8-thunderx2
+        Span(467, 476), // arm_xgene
+        Span(476, 491), // arm/armv8-xgene
+        Span(519, 528), // arm_a64fx
+        Span(534, 544), // arm_monaka
+        Span(554, 559), // hip08
+        Span(559, 570), // arm_kunpeng
     ],
     names: &[
-        (Span(443, 447), 26), // emag
-        (Span(466, 471), 29), // a64fx
+        (Span(491, 495), 26), // emag
+        (Span(514, 519), 29), // a64fx
         (Span(17, 22), 0), // armv8
-        (Span(506, 511), 31), // hip08
-        (Span(414, 419), 25), // xgene
-        (Span(282, 288), 18), // arm_n1
-        (Span(299, 305), 19), // arm_n2
-        (Span(350, 356), 22), // arm_n3
-        (Span(316, 322), 20), // arm_v1
-        (Span(333, 339), 21), // arm_v2
-        (Span(367, 373), 23), // arm_v3
-        (Span(480, 486), 30), // monaka
+        (Span(554, 559), 31), // hip08
+        (Span(462, 467), 25), // xgene
+        (Span(330, 336), 18), // arm_n1
+        (Span(347, 353), 19), // arm_n2
+        (Span(398, 404), 22), // arm_n3
+        (Span(364, 370), 20), // arm_v1
+        (Span(381, 387), 21), // arm_v2
+        (Span(415, 421), 23), // arm_v3
+        (Span(528, 534), 30), // monaka
         (Span(62, 70), 3), // arm_ac53
-        (Span(94, 102), 4), // arm_ac55
-        (Span(112, 120), 5), // arm_ac57
-        (Span(154, 162), 7), // arm_ac72
-        (Span(192, 200), 10), // arm_ac76
-        (Span(447, 456), 27), // ampereone
-        (Span(471, 480), 29), // arm_a64fx
-        (Span(419, 428), 25), // arm_xgene
-        (Span(242, 251), 15), // cortex-x1
-        (Span(251, 260), 16), // cortex-x2
-        (Span(373, 382), 24), // thunderx2
-        (Span(456, 466), 28), // ampereonex
-        (Span(486, 496), 30), // arm_monaka
+        (Span(110, 118), 4), // arm_ac55
+        (Span(128, 136), 5), // arm_ac57
+        (Span(186, 194), 7), // arm_ac72
+        (Span(224, 232), 10), // arm_ac76
+        (Span(495, 504), 27), // ampereone
+        (Span(519, 528), 29), // arm_a64fx
+        (Span(467, 476), 25), // arm_xgene
+        (Span(290, 299), 15), // cortex-x1
+        (Span(299, 308), 16), // cortex-x2
+        (Span(421, 430), 24), // thunderx2
+        (Span(504, 514), 28), // ampereonex
+        (Span(534, 544), 30), // arm_monaka
         (Span(32, 42), 1), // cortex-a34
         (Span(42, 52), 2), // cortex-a35
         (Span(52, 62), 3), // cortex-a53
-        (Span(84, 94), 4), // cortex-a55
-        (Span(102, 112), 5), // cortex-a57
-        (Span(134, 144), 6), // cortex-a65
-        (Span(144, 154), 7), // cortex-a72
-        (Span(162, 172), 8), // cortex-a73
-        (Span(172, 182), 9), // cortex-a75
-        (Span(182, 192), 10), // cortex-a76
-        (Span(200, 210), 11), // cortex-a77
-        (Span(210, 220), 12), // cortex-a78
-        (Span(496, 506), 31), // kunpeng920
-        (Span(511, 522), 31), // arm_kunpeng
-        (Span(220, 231), 13), // cortex-a510
-        (Span(231, 242), 14), // cortex-a710
-        (Span(260, 271), 17), // neoverse-e1
-        (Span(271, 282), 18), // neoverse-n1
-        (Span(288, 299), 19), // neoverse-n2
-        (Span(339, 350), 22), // neoverse-n3
-        (Span(305, 316), 20), // neoverse-v1
-        (Span(322, 333), 21), // neoverse-v2
-        (Span(356, 367), 23), // neoverse-v3
-        (Span(382, 395), 24), // arm_thunderx2
+        (Span(100, 110), 4), // cortex-a55
+        (Span(118, 128), 5), // cortex-a57
+        (Span(166, 176), 6), // cortex-a65
+        (Span(176, 186), 7), // cortex-a72
+        (Span(194, 204), 8), // cortex-a73
+        (Span(204, 214), 9), // cortex-a75
+        (Span(214, 224), 10), // cortex-a76
+        (Span(248, 258), 11), // cortex-a77
+        (Span(258, 268), 12), // cortex-a78
+        (Span(544, 554), 31), // kunpeng920
+        (Span(559, 570), 31), // arm_kunpeng
+        (Span(268, 279), 13), // cortex-a510
+        (Span(279, 290), 14), // cortex-a710
+        (Span(308, 319), 17), // neoverse-e1
+        (Span(319, 330), 18), // neoverse-n1
+        (Span(336, 347), 19), // neoverse-n2
+        (Span(387, 398), 22), // neoverse-n3
+        (Span(353, 364), 20), // neoverse-v1
+        (Span(370, 381), 21), // neoverse-v2
+        (Span(404, 415), 23), // neoverse-v3
+        (Span(430, 443), 24), // arm_thunderx2
         (Span(70, 84), 3), // arm/armv8-ca53
-        (Span(120, 134), 5), // arm/armv8-ca57
-        (Span(428, 443), 25), // arm/armv8-xgene
+        (Span(136, 150), 5), // arm/armv8-ca57
+        (Span(476, 491), 25), // arm/armv8-xgene
+        (Span(84, 100), 3), // armv8_cortex_a53
+        (Span(150, 166), 5), // armv8_cortex_a57
+        (Span(232, 248), 10), // armv8_cortex_a76
         (Span(0, 17), 0), // arm-architectural
-        (Span(395, 414), 24), // arm/armv8-thunderx2
+        (Span(443, 462), 24), // arm/armv8-thunderx2
     ],
     identities: &[
         (Pattern::Arm(0x410fd020), 1),

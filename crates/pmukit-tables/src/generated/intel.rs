@@ -19,39 +19,51 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         nhm\
         i386/nehalem\
         i386/core_i7\
+        intel_corei7\
         nehalemex\
         nhm_ex\
+        intel_nehalem_ex\
         westmereep-sp\
         westmere\
         wsm\
         i386/westmere\
+        intel_westmere\
         westmereep-dp\
         wsm_dp\
         westmereex\
+        intel_westmere_ex\
         sandybridge\
         snb\
         i386/sandybridge\
+        intel_sandybridge\
         jaketown\
         snb_ep\
         jkt\
+        intel_sandybridge_xeon\
         ivybridge\
         ivb\
         i386/ivybridge\
+        intel_ivybridge\
         ivytown\
         ivb_ep\
         ivt\
+        intel_ivybridge_xeon\
         haswell\
         hsw\
         i386/haswell\
+        intel_haswell\
         haswellx\
         hsw_ep\
         hsx\
+        intel_haswell_xeon\
         broadwell\
         bdw\
         i386/broadwell\
+        intel_broadwell\
         broadwellx\
         bdw_ep\
         bdx\
+        intel_broadwell_xeon\
         broadwellde\
         skylake\
         skl\
@@ -59,15 +71,19 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         coffeelake\
         cometlake\
         i386/skylake\
+        intel_skylake\
         cpu_clk_unhalted\
         skylakex\
         skx\
+        intel_skylake_xeon\
         cascadelakex\
         clx\
         icelake\
         icl\
+        intel_icelake\
         icelakex\
         icx\
+        intel_icelake_xeon\
         tigerlake\
         tgl\
         rocketlake\
@@ -81,10 +97,12 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         bonnell\
         atom\
         i386/atom\
+        intel_atom\
         silvermont\
         slm\
         airmont\
         i386/silvermont\
+        intel_atom_silvermont\
         knightslanding\
         knl\
         i386/knightslanding\
@@ -93,13 +111,16 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         goldmont\
         glm\
         i386/goldmont\
+        intel_atom_goldmont\
         goldmontplus\
         glp\
         i386/goldmontplus\
+        intel_atom_goldmont_p\
         tremont\
         tmt\
         snowridgex\
         elkhartlake\
+        intel_atom_tremont\
         alderlaken\
         sierraforest\
         srf\
@@ -109,6 +130,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         alderlake-gracemont\
         adl\
         raptorlake\
+        intel_alderlake\
         adl_glc\
         adl_grt\
         alderlake\
@@ -135,109 +157,109 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         novalake",
     cpus: &[
         CpuRecord { name: Span(0, 19), aliases: Span(0, 2), cores: Span(0, 1), typical: None, default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // intel-architectural
-        CpuRecord { name: Span(60, 69), aliases: Span(2, 6), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // nehalemep
-        CpuRecord { name: Span(103, 112), aliases: Span(6, 7), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // nehalemex
-        CpuRecord { name: Span(118, 131), aliases: Span(7, 10), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x25, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereep-sp
-        CpuRecord { name: Span(155, 168), aliases: Span(10, 11), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereep-dp
-        CpuRecord { name: Span(174, 184), aliases: Span(11, 11), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereex
-        CpuRecord { name: Span(184, 195), aliases: Span(11, 13), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sandybridge
-        CpuRecord { name: Span(214, 222), aliases: Span(13, 15), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2d, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // jaketown
-        CpuRecord { name: Span(231, 240), aliases: Span(15, 17), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // ivybridge
-        CpuRecord { name: Span(257, 264), aliases: Span(17, 19), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // ivytown
-        CpuRecord { name: Span(273, 280), aliases: Span(19, 21), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // haswell
-        CpuRecord { name: Span(295, 303), aliases: Span(21, 23), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // haswellx
-        CpuRecord { name: Span(312, 321), aliases: Span(23, 25), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3d, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwell
-        CpuRecord { name: Span(338, 348), aliases: Span(25, 27), cores: Span(13, 14), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x4f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwellx
-        CpuRecord { name: Span(357, 368), aliases: Span(27, 27), cores: Span(14, 15), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x56, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwellde
-        CpuRecord { name: Span(368, 375), aliases: Span(27, 32), cores: Span(15, 16), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5e, stepping: None })), default_event: Some((Span(417, 433), 0x0, 100000)), is_core_type: false }, // skylake
-        CpuRecord { name: Span(433, 441), aliases: Span(32, 33), cores: Span(16, 17), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x55, stepping: Some(4) })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // skylakex
-        CpuRecord { name: Span(444, 456), aliases: Span(33, 34), cores: Span(17, 18), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x55, stepping: Some(5) })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // cascadelakex
-        CpuRecord { name: Span(459, 466), aliases: Span(34, 35), cores: Span(18, 19), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // icelake
-        CpuRecord { name: Span(469, 477), aliases: Span(35, 36), cores: Span(19, 20), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x6a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // icelakex
-        CpuRecord { name: Span(480, 489), aliases: Span(36, 37), cores: Span(20, 21), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x8c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // tigerlake
-        CpuRecord { name: Span(492, 502), aliases: Span(37, 38), cores: Span(21, 22), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xa7, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // rocketlake
-        CpuRecord { name: Span(505, 519), aliases: Span(38, 39), cores: Span(22, 23), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x8f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sapphirerapids
-        CpuRecord { name: Span(522, 535), aliases: Span(39, 40), cores: Span(23, 24), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcf, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // emeraldrapids
-        CpuRecord { name: Span(538, 551), aliases: Span(40, 41), cores: Span(24, 25), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xad, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // graniterapids
-        CpuRecord { name: Span(554, 561), aliases: Span(41, 43), cores: Span(25, 26), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // bonnell
-        CpuRecord { name: Span(574, 584), aliases: Span(43, 46), cores: Span(26, 27), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x37, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // silvermont
-        CpuRecord { name: Span(609, 623), aliases: Span(46, 48), cores: Span(27, 28), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x57, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // knightslanding
-        CpuRecord { name: Span(645, 656), aliases: Span(48, 49), cores: Span(28, 29), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x85, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // knightsmill
-        CpuRecord { name: Span(659, 667), aliases: Span(49, 51), cores: Span(29, 30), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5c, stepping: None })), default_event: Some((Span(417, 433), 0x0, 100000)), is_core_type: false }, // goldmont
-        CpuRecord { name: Span(683, 695), aliases: Span(51, 53), cores: Span(30, 31), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7a, stepping: None })), default_event: Some((Span(417, 433), 0x0, 100000)), is_core_type: false }, // goldmontplus
-        CpuRecord { name: Span(715, 722), aliases: Span(53, 56), cores: Span(31, 32), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x86, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // tremont
-        CpuRecord { name: Span(746, 756), aliases: Span(56, 56), cores: Span(32, 33), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbe, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlaken
-        CpuRecord { name: Span(756, 768), aliases: Span(56, 57), cores: Span(33, 34), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaf, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sierraforest
-        CpuRecord { name: Span(771, 787), aliases: Span(57, 58), cores: Span(34, 35), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xdd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // clearwaterforest
-        CpuRecord { name: Span(856, 865), aliases: Span(58, 64), cores: Span(35, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlake
-        CpuRecord { name: Span(790, 810), aliases: Span(64, 65), cores: Span(35, 36), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-goldencove
-        CpuRecord { name: Span(810, 829), aliases: Span(65, 66), cores: Span(36, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-gracemont
-        CpuRecord { name: Span(910, 920), aliases: Span(66, 69), cores: Span(37, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // meteorlake
-        CpuRecord { name: Span(865, 887), aliases: Span(69, 69), cores: Span(37, 38), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-redwoodcove
-        CpuRecord { name: Span(887, 907), aliases: Span(69, 69), cores: Span(38, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-crestmont
-        CpuRecord { name: Span(958, 967), aliases: Span(69, 72), cores: Span(39, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // lunarlake
-        CpuRecord { name: Span(920, 938), aliases: Span(72, 72), cores: Span(39, 40), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-lioncove
-        CpuRecord { name: Span(938, 955), aliases: Span(72, 72), cores: Span(40, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-skymont
-        CpuRecord { name: Span(1024, 1033), aliases: Span(72, 76), cores: Span(41, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // arrowlake
-        CpuRecord { name: Span(967, 985), aliases: Span(76, 76), cores: Span(41, 42), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-lioncove
-        CpuRecord { name: Span(985, 1002), aliases: Span(76, 76), cores: Span(42, 43), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-skymont
-        CpuRecord { name: Span(1002, 1021), aliases: Span(76, 76), cores: Span(43, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-crestmont
-        CpuRecord { name: Span(1078, 1089), aliases: Span(76, 79), cores: Span(44, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // pantherlake
-        CpuRecord { name: Span(1033, 1055), aliases: Span(79, 79), cores: Span(44, 45), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-cougarcove
-        CpuRecord { name: Span(1055, 1075), aliases: Span(79, 79), cores: Span(45, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-darkmont
-        CpuRecord { name: Span(1130, 1138), aliases: Span(79, 82), cores: Span(46, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // novalake
-        CpuRecord { name: Span(1089, 1108), aliases: Span(82, 82), cores: Span(46, 47), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-coyotecove
-        CpuRecord { name: Span(1108, 1127), aliases: Span(82, 82), cores: Span(47, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-arcticwolf
+        CpuRecord { name: Span(60, 69), aliases: Span(2, 7), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // nehalemep
+        CpuRecord { name: Span(115, 124), aliases: Span(7, 9), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // nehalemex
+        CpuRecord { name: Span(146, 159), aliases: Span(9, 13), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x25, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereep-sp
+        CpuRecord { name: Span(197, 210), aliases: Span(13, 14), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereep-dp
+        CpuRecord { name: Span(216, 226), aliases: Span(14, 15), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // westmereex
+        CpuRecord { name: Span(243, 254), aliases: Span(15, 18), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sandybridge
+        CpuRecord { name: Span(290, 298), aliases: Span(18, 21), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x2d, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // jaketown
+        CpuRecord { name: Span(329, 338), aliases: Span(21, 24), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // ivybridge
+        CpuRecord { name: Span(370, 377), aliases: Span(24, 27), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // ivytown
+        CpuRecord { name: Span(406, 413), aliases: Span(27, 30), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // haswell
+        CpuRecord { name: Span(441, 449), aliases: Span(30, 33), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // haswellx
+        CpuRecord { name: Span(476, 485), aliases: Span(33, 36), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x3d, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwell
+        CpuRecord { name: Span(517, 527), aliases: Span(36, 39), cores: Span(13, 14), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x4f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwellx
+        CpuRecord { name: Span(556, 567), aliases: Span(39, 39), cores: Span(14, 15), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x56, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // broadwellde
+        CpuRecord { name: Span(567, 574), aliases: Span(39, 45), cores: Span(15, 16), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5e, stepping: None })), default_event: Some((Span(629, 645), 0x0, 100000)), is_core_type: false }, // skylake
+        CpuRecord { name: Span(645, 653), aliases: Span(45, 47), cores: Span(16, 17), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x55, stepping: Some(4) })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // skylakex
+        CpuRecord { name: Span(674, 686), aliases: Span(47, 48), cores: Span(17, 18), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x55, stepping: Some(5) })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // cascadelakex
+        CpuRecord { name: Span(689, 696), aliases: Span(48, 50), cores: Span(18, 19), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7e, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // icelake
+        CpuRecord { name: Span(712, 720), aliases: Span(50, 52), cores: Span(19, 20), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x6a, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // icelakex
+        CpuRecord { name: Span(741, 750), aliases: Span(52, 53), cores: Span(20, 21), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x8c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // tigerlake
+        CpuRecord { name: Span(753, 763), aliases: Span(53, 54), cores: Span(21, 22), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xa7, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // rocketlake
+        CpuRecord { name: Span(766, 780), aliases: Span(54, 55), cores: Span(22, 23), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x8f, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sapphirerapids
+        CpuRecord { name: Span(783, 796), aliases: Span(55, 56), cores: Span(23, 24), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcf, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // emeraldrapids
+        CpuRecord { name: Span(799, 812), aliases: Span(56, 57), cores: Span(24, 25), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xad, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // graniterapids
+        CpuRecord { name: Span(815, 822), aliases: Span(57, 60), cores: Span(25, 26), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1c, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // bonnell
+        CpuRecord { name: Span(845, 855), aliases: Span(60, 64), cores: Span(26, 27), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x37, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // silvermont
+        CpuRecord { name: Span(901, 915), aliases: Span(64, 66), cores: Span(27, 28), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x57, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // knightslanding
+        CpuRecord { name: Span(937, 948), aliases: Span(66, 67), cores: Span(28, 29), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x85, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // knightsmill
+        CpuRecord { name: Span(951, 959), aliases: Span(67, 70), cores: Span(29, 30), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5c, stepping: None })), default_event: Some((Span(629, 645), 0x0, 100000)), is_core_type: false }, // goldmont
+        CpuRecord { name: Span(994, 1006), aliases: Span(70, 73), cores: Span(30, 31), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7a, stepping: None })), default_event: Some((Span(629, 645), 0x0, 100000)), is_core_type: false }, // goldmontplus
+        CpuRecord { name: Span(1047, 1054), aliases: Span(73, 77), cores: Span(31, 32), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x86, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // tremont
+        CpuRecord { name: Span(1096, 1106), aliases: Span(77, 77), cores: Span(32, 33), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbe, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlaken
+        CpuRecord { name: Span(1106, 1118), aliases: Span(77, 78), cores: Span(33, 34), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaf, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sierraforest
+        CpuRecord { name: Span(1121, 1137), aliases: Span(78, 79), cores: Span(34, 35), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xdd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // clearwaterforest
+        CpuRecord { name: Span(1221, 1230), aliases: Span(79, 86), cores: Span(35, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlake
+        CpuRecord { name: Span(1140, 1160), aliases: Span(86, 87), cores: Span(35, 36), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-goldencove
+        CpuRecord { name: Span(1160, 1179), aliases: Span(87, 88), cores: Span(36, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-gracemont
+        CpuRecord { name: Span(1275, 1285), aliases: Span(88, 91), cores: Span(37, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // meteorlake
+        CpuRecord { name: Span(1230, 1252), aliases: Span(91, 91), cores: Span(37, 38), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-redwoodcove
+        CpuRecord { name: Span(1252, 1272), aliases: Span(91, 91), cores: Span(38, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-crestmont
+        CpuRecord { name: Span(1323, 1332), aliases: Span(91, 94), cores: Span(39, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // lunarlake
+        CpuRecord { name: Span(1285, 1303), aliases: Span(94, 94), cores: Span(39, 40), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-lioncove
+        CpuRecord { name: Span(1303, 1320), aliases: Span(94, 94), cores: Span(40, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-skymont
+        CpuRecord { name: Span(1389, 1398), aliases: Span(94, 98), cores: Span(41, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // arrowlake
+        CpuRecord { name: Span(1332, 1350), aliases: Span(98, 98), cores: Span(41, 42), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-lioncove
+        CpuRecord { name: Span(1350, 1367), aliases: Span(98, 98), cores: Span(42, 43), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-skymont
+        CpuRecord { name: Span(1367, 1386), aliases: Span(98, 98), cores: Span(43, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-crestmont
+        CpuRecord { name: Span(1443, 1454), aliases: Span(98, 101), cores: Span(44, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // pantherlake
+        CpuRecord { name: Span(1398, 1420), aliases: Span(101, 101), cores: Span(44, 45), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-cougarcove
+        CpuRecord { name: Span(1420, 1440), aliases: Span(101, 101), cores: Span(45, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-darkmont
+        CpuRecord { name: Span(1495, 1503), aliases: Span(101, 104), cores: Span(46, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // novalake
+        CpuRecord { name: Span(1454, 1473), aliases: Span(104, 104), cores: Span(46, 47), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-coyotecove
+        CpuRecord { name: Span(1473, 1492), aliases: Span(104, 104), cores: Span(47, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-arcticwolf
     ],
     cores: &[
         CoreRecord { name: Span(0, 19), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1940 }, // intel-architectural
         CoreRecord { name: Span(60, 69), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 78603 }, // nehalemep
-        CoreRecord { name: Span(103, 112), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 92145 }, // nehalemex
-        CoreRecord { name: Span(118, 131), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 149646 }, // westmereep-sp
-        CoreRecord { name: Span(155, 168), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 173803 }, // westmereep-dp
-        CoreRecord { name: Span(174, 184), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 189054 }, // westmereex
-        CoreRecord { name: Span(184, 195), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 258186 }, // sandybridge
-        CoreRecord { name: Span(214, 222), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 273825 }, // jaketown
-        CoreRecord { name: Span(231, 240), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 292874 }, // ivybridge
-        CoreRecord { name: Span(257, 264), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 304215 }, // ivytown
-        CoreRecord { name: Span(273, 280), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 349782 }, // haswell
-        CoreRecord { name: Span(295, 303), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 366222 }, // haswellx
-        CoreRecord { name: Span(312, 321), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 445555 }, // broadwell
-        CoreRecord { name: Span(338, 348), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 458401 }, // broadwellx
-        CoreRecord { name: Span(357, 368), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 506566 }, // broadwellde
-        CoreRecord { name: Span(368, 375), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 587061 }, // skylake
-        CoreRecord { name: Span(433, 441), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 623568 }, // skylakex
-        CoreRecord { name: Span(444, 456), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 942197 }, // cascadelakex
-        CoreRecord { name: Span(459, 466), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1005153 }, // icelake
-        CoreRecord { name: Span(469, 477), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052946 }, // icelakex
-        CoreRecord { name: Span(480, 489), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068747 }, // tigerlake
-        CoreRecord { name: Span(492, 502), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073779 }, // rocketlake
-        CoreRecord { name: Span(505, 519), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1131352 }, // sapphirerapids
-        CoreRecord { name: Span(522, 535), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1142626 }, // emeraldrapids
-        CoreRecord { name: Span(538, 551), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1159037 }, // graniterapids
-        CoreRecord { name: Span(554, 561), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1200359 }, // bonnell
-        CoreRecord { name: Span(574, 584), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1226934 }, // silvermont
-        CoreRecord { name: Span(609, 623), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightslanding
-        CoreRecord { name: Span(645, 656), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightsmill
-        CoreRecord { name: Span(659, 667), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1275399 }, // goldmont
-        CoreRecord { name: Span(683, 695), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1291595 }, // goldmontplus
-        CoreRecord { name: Span(715, 722), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1295601 }, // tremont
-        CoreRecord { name: Span(746, 756), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlaken
-        CoreRecord { name: Span(756, 768), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1341542 }, // sierraforest
-        CoreRecord { name: Span(771, 787), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1358597 }, // clearwaterforest
-        CoreRecord { name: Span(790, 810), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371460 }, // alderlake-goldencove
-        CoreRecord { name: Span(810, 829), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlake-gracemont
-        CoreRecord { name: Span(865, 887), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1394850 }, // meteorlake-redwoodcove
-        CoreRecord { name: Span(887, 907), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1401118 }, // meteorlake-crestmont
-        CoreRecord { name: Span(920, 938), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1429319 }, // lunarlake-lioncove
-        CoreRecord { name: Span(938, 955), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1443199 }, // lunarlake-skymont
-        CoreRecord { name: Span(967, 985), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1448933 }, // arrowlake-lioncove
-        CoreRecord { name: Span(985, 1002), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454101 }, // arrowlake-skymont
-        CoreRecord { name: Span(1002, 1021), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1457597 }, // arrowlake-crestmont
-        CoreRecord { name: Span(1033, 1055), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1467545 }, // pantherlake-cougarcove
-        CoreRecord { name: Span(1055, 1075), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1472304 }, // pantherlake-darkmont
-        CoreRecord { name: Span(1089, 1108), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1493891 }, // novalake-coyotecove
-        CoreRecord { name: Span(1108, 1127), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1496685 }, // novalake-arcticwolf
+        CoreRecord { name: Span(115, 124), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 92145 }, // nehalemex
+        CoreRecord { name: Span(146, 159), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 149646 }, // westmereep-sp
+        CoreRecord { name: Span(197, 210), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 173803 }, // westmereep-dp
+        CoreRecord { name: Span(216, 226), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 189054 }, // westmereex
+        CoreRecord { name: Span(243, 254), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 258186 }, // sandybridge
+        CoreRecord { name: Span(290, 298), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 273825 }, // jaketown
+        CoreRecord { name: Span(329, 338), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 292874 }, // ivybridge
+        CoreRecord { name: Span(370, 377), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 304215 }, // ivytown
+        CoreRecord { name: Span(406, 413), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 349782 }, // haswell
+        CoreRecord { name: Span(441, 449), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 366222 }, // haswellx
+        CoreRecord { name: Span(476, 485), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 445555 }, // broadwell
+        CoreRecord { name: Span(517, 527), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 458401 }, // broadwellx
+        CoreRecord { name: Span(556, 567), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 506566 }, // broadwellde
+        CoreRecord { name: Span(567, 574), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 587061 }, // skylake
+        CoreRecord { name: Span(645, 653), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 623568 }, // skylakex
+        CoreRecord { name: Span(674, 686), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 942197 }, // cascadelakex
+        CoreRecord { name: Span(689, 696), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1005153 }, // icelake
+        CoreRecord { name: Span(712, 720), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052946 }, // icelakex
+        CoreRecord { name: Span(741, 750), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068747 }, // tigerlake
+        CoreRecord { name: Span(753, 763), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073779 }, // rocketlake
+        CoreRecord { name: Span(766, 780), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1131352 }, // sapphirerapids
+        CoreRecord { name: Span(783, 796), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1142626 }, // emeraldrapids
+        CoreRecord { name: Span(799, 812), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1159037 }, // graniterapids
+        CoreRecord { name: Span(815, 822), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1200359 }, // bonnell
+        CoreRecord { name: Span(845, 855), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1226934 }, // silvermont
+        CoreRecord { name: Span(901, 915), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightslanding
+        CoreRecord { name: Span(937, 948), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightsmill
+        CoreRecord { name: Span(951, 959), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1275399 }, // goldmont
+        CoreRecord { name: Span(994, 1006), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1291595 }, // goldmontplus
+        CoreRecord { name: Span(1047, 1054), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1295601 }, // tremont
+        CoreRecord { name: Span(1096, 1106), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlaken
+        CoreRecord { name: Span(1106, 1118), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1341542 }, // sierraforest
+        CoreRecord { name: Span(1121, 1137), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1358597 }, // clearwaterforest
+        CoreRecord { name: Span(1140, 1160), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371460 }, // alderlake-goldencove
+        CoreRecord { name: Span(1160, 1179), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlake-gracemont
+        CoreRecord { name: Span(1230, 1252), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1394850 }, // meteorlake-redwoodcove
+        CoreRecord { name: Span(1252, 1272), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1401118 }, // meteorlake-crestmont
+        CoreRecord { name: Span(1285, 1303), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1429319 }, // lunarlake-lioncove
+        CoreRecord { name: Span(1303, 1320), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1443199 }, // lunarlake-skymont
+        CoreRecord { name: Span(1332, 1350), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1448933 }, // arrowlake-lioncove
+        CoreRecord { name: Span(1350, 1367), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454101 }, // arrowlake-skymont
+        CoreRecord { name: Span(1367, 1386), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1457597 }, // arrowlake-crestmont
+        CoreRecord { name: Span(1398, 1420), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1467545 }, // pantherlake-cougarcove
+        CoreRecord { name: Span(1420, 1440), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1472304 }, // pantherlake-darkmont
+        CoreRecord { name: Span(1454, 1473), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1493891 }, // novalake-coyotecove
+        CoreRecord { name: Span(1473, 1492), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1496685 }, // novalake-arcticwolf
     ],
     aliases: &[
         Span(19, 27), // ix86arch
@@ -246,205 +268,249 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(76, 79), // nhm
         Span(79, 91), // i386/nehalem
         Span(91, 103), // i386/core_i7
-        Span(112, 118), // nhm_ex
-        Span(131, 139), // westmere
-        Span(139, 142), // wsm
-        Span(142, 155), // i386/westmere
-        Span(168, 174), // wsm_dp
-        Span(195, 198), // snb
-        Span(198, 214), // i386/sandybridge
-        Span(222, 228), // snb_ep
-        Span(228, 231), // jkt
-        Span(240, 243), // ivb
-        Span(243, 257), // i386/ivybridge
-        Span(264, 270), // ivb_ep
-        Span(270, 273), // ivt
-        Span(280, 283), // hsw
-        Span(283, 295), // i386/haswell
-        Span(303, 309), // hsw_ep
-        Span(309, 312), // hsx
-        Span(321, 324), // bdw
-        Span(324, 338), // i386/broadwell
-        Span(348, 354), // bdw_ep
-        Span(354, 357), // bdx
-        Span(375, 378), // skl
-        Span(378, 386), // kabylake
-        Span(386, 396), // coffeelake
-        Span(396, 405), // cometlake
-        Span(405, 417), // i386/skylake
-        Span(441, 444), // skx
-        Span(456, 459), // clx
-        Span(466, 469), // icl
-        Span(477, 480), // icx
-        Span(489, 492), // tgl
-        Span(502, 505), // rkl
-        Span(519, 522), // spr
-        Span(535, 538), // emr
-        Span(551, 554), // gnr
-        Span(561, 565), // atom
-        Span(565, 574), // i386/atom
-        Span(584, 587), // slm
-        Span(587, 594), // airmont
-        Span(594, 609), // i386/silvermont
-        Span(623, 626), // knl
-        Span(626, 645), // i386/knightslanding
-        Span(656, 659), // knm
-        Span(667, 670), // glm
-        Span(670, 683), // i386/goldmont
-        Span(695, 698), // glp
-        Span(698, 715), // i386/goldmontplus
-        Span(722, 725), // tmt
-        Span(725, 735), // snowridgex
-        Span(735, 746), // elkhartlake
-        Span(768, 771), // srf
-        Span(787, 790), // cwf
-        Span(829, 832), // adl
-        Span(832, 842), // raptorlake
-        Span(790, 810), // alderlake-goldencove
-        Span(842, 849), // adl_glc
-        Span(810, 829), // alderlake-gracemont
-        Span(849, 856), // adl_grt
-        Span(842, 849), // adl_glc
-        Span(849, 856), // adl_grt
-        Span(907, 910), // mtl
-        Span(865, 887), // meteorlake-redwoodcove
-        Span(887, 907), // meteorlake-crestmont
-        Span(955, 958), // lnl
-        Span(920, 938), // lunarlake-lioncove
-        Span(938, 955), // lunarlake-skymont
-        Span(1021, 1024), // arl
-        Span(967, 985), // arrowlake-lioncove
-        Span(985, 1002), // arrowlake-skymont
-        Span(1002, 1021), // arrowlake-crestmont
-        Span(1075, 1078), // ptl
-        Span(1033, 1055), // pantherlake-cougarcove
-        Span(1055, 1075), // pantherlake-darkmont
-        Span(1127, 1130), // nvl
-        Span(1089, 1108), // novalake-coyotecove
-        Span(1108, 1127), // novalake-arcticwolf
+        Span(103, 115), // intel_corei7
+        Span(124, 130), // nhm_ex
+        Span(130, 146), // intel_nehalem_ex
+        Span(159, 167), // westmere
+        Span(167, 170), // wsm
+        Span(170, 183), // i386/westmere
+        Span(183, 197), // intel_westmere
+        Span(210, 216), // wsm_dp
+        Span(226, 243), // intel_westmere_ex
+        Span(254, 257), // snb
+        Span(257, 273), // i386/sandybridge
+        Span(273, 290), // intel_sandybridge
+        Span(298, 304), // snb_ep
+        Span(304, 307), // jkt
+        Span(307, 329), // intel_sandybridge_xeon
+        Span(338, 341), // ivb
+        Span(341, 355), // i386/ivybridge
+        Span(355, 370), // intel_ivybridge
+        Span(377, 383), // ivb_ep
+        Span(383, 386), // ivt
+        Span(386, 406), // intel_ivybridge_xeon
+        Span(413, 416), // hsw
+        Span(416, 428), // i386/haswell
+        Span(428, 441), // intel_haswell
+        Span(449, 455), // hsw_ep
+        Span(455, 458), // hsx
+        Span(458, 476), // intel_haswell_xeon
+        Span(485, 488), // bdw
+        Span(488, 502), // i386/broadwell
+        Span(502, 517), // intel_broadwell
+        Span(527, 533), // bdw_ep
+        Span(533, 536), // bdx
+        Span(536, 556), // intel_broadwell_xeon
+        Span(574, 577), // skl
+        Span(577, 585), // kabylake
+        Span(585, 595), // coffeelake
+        Span(595, 604), // cometlake
+        Span(604, 616), // i386/skylake
+        Span(616, 629), // intel_skylake
+        Span(653, 656), // skx
+        Span(656, 674), // intel_skylake_xeon
+        Span(686, 689), // clx
+        Span(696, 699), // icl
+        Span(699, 712), // intel_icelake
+        Span(720, 723), // icx
+        Span(723, 741), // intel_icelake_xeon
+        Span(750, 753), // tgl
+        Span(763, 766), // rkl
+        Span(780, 783), // spr
+        Span(796, 799), // emr
+        Span(812, 815), // gnr
+        Span(822, 826), // atom
+        Span(826, 835), // i386/atom
+        Span(835, 845), // intel_atom
+        Span(855, 858), // slm
+        Span(858, 865), // airmont
+        Span(865, 880), // i386/silvermont
+        Span(880, 901), // intel_atom_silvermont
+        Span(915, 918), // knl
+        Span(918, 937), // i386/knightslanding
+        Span(948, 951), // knm
+        Span(959, 962), // glm
+        Span(962, 975), // i386/goldmont
+        Span(975, 994), // intel_atom_goldmont
+        Span(1006, 1009), // glp
+        Span(1009, 1026), // i386/goldmontplus
+        Span(1026, 1047), // intel_atom_goldmont_p
+        Span(1054, 1057), // tmt
+        Span(1057, 1067), // snowridgex
+        Span(1067, 1078), // elkhartlake
+        Span(1078, 1096), // intel_atom_tremont
+        Span(1118, 1121), // srf
+        Span(1137, 1140), // cwf
+        Span(1179, 1182), // adl
+        Span(1182, 1192), // raptorlake
+        Span(1192, 1207), // intel_alderlake
+        Span(1140, 1160), // alderlake-goldencove
+        Span(1207, 1214), // adl_glc
+        Span(1160, 1179), // alderlake-gracemont
+        Span(1214, 1221), // adl_grt
+        Span(1207, 1214), // adl_glc
+        Span(1214, 1221), // adl_grt
+        Span(1272, 1275), // mtl
+        Span(1230, 1252), // meteorlake-redwoodcove
+        Span(1252, 1272), // meteorlake-crestmont
+        Span(1320, 1323), // lnl
+        Span(1285, 1303), // lunarlake-lioncove
+        Span(1303, 1320), // lunarlake-skymont
+        Span(1386, 1389), // arl
+        Span(1332, 1350), // arrowlake-lioncove
+        Span(1350, 1367), // arrowlake-skymont
+        Span(1367, 1386), // arrowlake-crestmont
+        Span(1440, 1443), // ptl
+        Span(1398, 1420), // pantherlake-cougarcove
+        Span(1420, 1440), // pantherlake-darkmont
+        Span(1492, 1495), // nvl
+        Span(1454, 1473), // novalake-coyotecove
+        Span(1473, 1492), // novalake-arcticwolf
     ],
     names: &[
-        (Span(829, 832), 35), // adl
-        (Span(1021, 1024), 44), // arl
-        (Span(321, 324), 12), // bdw
-        (Span(354, 357), 13), // bdx
-        (Span(456, 459), 17), // clx
-        (Span(787, 790), 34), // cwf
-        (Span(535, 538), 23), // emr
-        (Span(667, 670), 29), // glm
-        (Span(695, 698), 30), // glp
-        (Span(551, 554), 24), // gnr
-        (Span(280, 283), 10), // hsw
-        (Span(309, 312), 11), // hsx
-        (Span(466, 469), 18), // icl
-        (Span(477, 480), 19), // icx
-        (Span(240, 243), 8), // ivb
-        (Span(270, 273), 9), // ivt
-        (Span(228, 231), 7), // jkt
-        (Span(623, 626), 27), // knl
-        (Span(656, 659), 28), // knm
-        (Span(955, 958), 41), // lnl
-        (Span(907, 910), 38), // mtl
+        (Span(1179, 1182), 35), // adl
+        (Span(1386, 1389), 44), // arl
+        (Span(485, 488), 12), // bdw
+        (Span(533, 536), 13), // bdx
+        (Span(686, 689), 17), // clx
+        (Span(1137, 1140), 34), // cwf
+        (Span(796, 799), 23), // emr
+        (Span(959, 962), 29), // glm
+        (Span(1006, 1009), 30), // glp
+        (Span(812, 815), 24), // gnr
+        (Span(413, 416), 10), // hsw
+        (Span(455, 458), 11), // hsx
+        (Span(696, 699), 18), // icl
+        (Span(720, 723), 19), // icx
+        (Span(338, 341), 8), // ivb
+        (Span(383, 386), 9), // ivt
+        (Span(304, 307), 7), // jkt
+        (Span(915, 918), 27), // knl
+        (Span(948, 951), 28), // knm
+        (Span(1320, 1323), 41), // lnl
+        (Span(1272, 1275), 38), // mtl
         (Span(76, 79), 1), // nhm
-        (Span(1127, 1130), 51), // nvl
-        (Span(1075, 1078), 48), // ptl
-        (Span(502, 505), 21), // rkl
-        (Span(375, 378), 15), // skl
-        (Span(441, 444), 16), // skx
-        (Span(584, 587), 26), // slm
-        (Span(195, 198), 6), // snb
-        (Span(519, 522), 22), // spr
-        (Span(768, 771), 33), // srf
-        (Span(489, 492), 20), // tgl
-        (Span(722, 725), 31), // tmt
-        (Span(139, 142), 3), // wsm
-        (Span(561, 565), 25), // atom
-        (Span(348, 354), 13), // bdw_ep
-        (Span(303, 309), 11), // hsw_ep
-        (Span(264, 270), 9), // ivb_ep
-        (Span(112, 118), 2), // nhm_ex
-        (Span(222, 228), 7), // snb_ep
-        (Span(168, 174), 4), // wsm_dp
-        (Span(842, 849), 36), // adl_glc
-        (Span(849, 856), 37), // adl_grt
-        (Span(587, 594), 26), // airmont
-        (Span(554, 561), 25), // bonnell
-        (Span(273, 280), 10), // haswell
-        (Span(459, 466), 18), // icelake
-        (Span(257, 264), 9), // ivytown
+        (Span(1492, 1495), 51), // nvl
+        (Span(1440, 1443), 48), // ptl
+        (Span(763, 766), 21), // rkl
+        (Span(574, 577), 15), // skl
+        (Span(653, 656), 16), // skx
+        (Span(855, 858), 26), // slm
+        (Span(254, 257), 6), // snb
+        (Span(780, 783), 22), // spr
+        (Span(1118, 1121), 33), // srf
+        (Span(750, 753), 20), // tgl
+        (Span(1054, 1057), 31), // tmt
+        (Span(167, 170), 3), // wsm
+        (Span(822, 826), 25), // atom
+        (Span(527, 533), 13), // bdw_ep
+        (Span(449, 455), 11), // hsw_ep
+        (Span(377, 383), 9), // ivb_ep
+        (Span(124, 130), 2), // nhm_ex
+        (Span(298, 304), 7), // snb_ep
+        (Span(210, 216), 4), // wsm_dp
+        (Span(1207, 1214), 36), // adl_glc
+        (Span(1214, 1221), 37), // adl_grt
+        (Span(858, 865), 26), // airmont
+        (Span(815, 822), 25), // bonnell
+        (Span(406, 413), 10), // haswell
+        (Span(689, 696), 18), // icelake
+        (Span(370, 377), 9), // ivytown
         (Span(69, 76), 1), // nehalem
-        (Span(368, 375), 15), // skylake
-        (Span(715, 722), 31), // tremont
-        (Span(659, 667), 29), // goldmont
-        (Span(295, 303), 11), // haswellx
-        (Span(469, 477), 19), // icelakex
+        (Span(567, 574), 15), // skylake
+        (Span(1047, 1054), 31), // tremont
+        (Span(951, 959), 29), // goldmont
+        (Span(441, 449), 11), // haswellx
+        (Span(712, 720), 19), // icelakex
         (Span(19, 27), 0), // ix86arch
-        (Span(214, 222), 7), // jaketown
-        (Span(378, 386), 15), // kabylake
-        (Span(1130, 1138), 51), // novalake
-        (Span(433, 441), 16), // skylakex
-        (Span(131, 139), 3), // westmere
-        (Span(856, 865), 35), // alderlake
-        (Span(1024, 1033), 44), // arrowlake
-        (Span(312, 321), 12), // broadwell
-        (Span(396, 405), 15), // cometlake
-        (Span(565, 574), 25), // i386/atom
-        (Span(231, 240), 8), // ivybridge
-        (Span(958, 967), 41), // lunarlake
+        (Span(290, 298), 7), // jaketown
+        (Span(577, 585), 15), // kabylake
+        (Span(1495, 1503), 51), // novalake
+        (Span(645, 653), 16), // skylakex
+        (Span(159, 167), 3), // westmere
+        (Span(1221, 1230), 35), // alderlake
+        (Span(1389, 1398), 44), // arrowlake
+        (Span(476, 485), 12), // broadwell
+        (Span(595, 604), 15), // cometlake
+        (Span(826, 835), 25), // i386/atom
+        (Span(329, 338), 8), // ivybridge
+        (Span(1323, 1332), 41), // lunarlake
         (Span(60, 69), 1), // nehalemep
-        (Span(103, 112), 2), // nehalemex
-        (Span(480, 489), 20), // tigerlake
-        (Span(746, 756), 32), // alderlaken
-        (Span(338, 348), 13), // broadwellx
-        (Span(386, 396), 15), // coffeelake
-        (Span(910, 920), 38), // meteorlake
-        (Span(832, 842), 35), // raptorlake
-        (Span(492, 502), 21), // rocketlake
-        (Span(574, 584), 26), // silvermont
-        (Span(725, 735), 31), // snowridgex
-        (Span(174, 184), 5), // westmereex
-        (Span(357, 368), 14), // broadwellde
-        (Span(735, 746), 31), // elkhartlake
-        (Span(645, 656), 28), // knightsmill
-        (Span(1078, 1089), 48), // pantherlake
-        (Span(184, 195), 6), // sandybridge
-        (Span(444, 456), 17), // cascadelakex
-        (Span(683, 695), 30), // goldmontplus
+        (Span(115, 124), 2), // nehalemex
+        (Span(741, 750), 20), // tigerlake
+        (Span(1096, 1106), 32), // alderlaken
+        (Span(517, 527), 13), // broadwellx
+        (Span(585, 595), 15), // coffeelake
+        (Span(835, 845), 25), // intel_atom
+        (Span(1275, 1285), 38), // meteorlake
+        (Span(1182, 1192), 35), // raptorlake
+        (Span(753, 763), 21), // rocketlake
+        (Span(845, 855), 26), // silvermont
+        (Span(1057, 1067), 31), // snowridgex
+        (Span(216, 226), 5), // westmereex
+        (Span(556, 567), 14), // broadwellde
+        (Span(1067, 1078), 31), // elkhartlake
+        (Span(937, 948), 28), // knightsmill
+        (Span(1443, 1454), 48), // pantherlake
+        (Span(243, 254), 6), // sandybridge
+        (Span(674, 686), 17), // cascadelakex
+        (Span(994, 1006), 30), // goldmontplus
         (Span(91, 103), 1), // i386/core_i7
-        (Span(283, 295), 10), // i386/haswell
+        (Span(416, 428), 10), // i386/haswell
         (Span(79, 91), 1), // i386/nehalem
-        (Span(405, 417), 15), // i386/skylake
-        (Span(756, 768), 33), // sierraforest
-        (Span(522, 535), 23), // emeraldrapids
-        (Span(538, 551), 24), // graniterapids
-        (Span(670, 683), 29), // i386/goldmont
-        (Span(142, 155), 3), // i386/westmere
-        (Span(155, 168), 4), // westmereep-dp
-        (Span(118, 131), 3), // westmereep-sp
-        (Span(324, 338), 12), // i386/broadwell
-        (Span(243, 257), 8), // i386/ivybridge
-        (Span(609, 623), 27), // knightslanding
-        (Span(505, 519), 22), // sapphirerapids
-        (Span(594, 609), 26), // i386/silvermont
-        (Span(771, 787), 34), // clearwaterforest
-        (Span(198, 214), 6), // i386/sandybridge
-        (Span(985, 1002), 46), // arrowlake-skymont
+        (Span(604, 616), 15), // i386/skylake
+        (Span(103, 115), 1), // intel_corei7
+        (Span(1106, 1118), 33), // sierraforest
+        (Span(783, 796), 23), // emeraldrapids
+        (Span(799, 812), 24), // graniterapids
+        (Span(962, 975), 29), // i386/goldmont
+        (Span(170, 183), 3), // i386/westmere
+        (Span(428, 441), 10), // intel_haswell
+        (Span(699, 712), 18), // intel_icelake
+        (Span(616, 629), 15), // intel_skylake
+        (Span(197, 210), 4), // westmereep-dp
+        (Span(146, 159), 3), // westmereep-sp
+        (Span(488, 502), 12), // i386/broadwell
+        (Span(341, 355), 8), // i386/ivybridge
+        (Span(183, 197), 3), // intel_westmere
+        (Span(901, 915), 27), // knightslanding
+        (Span(766, 780), 22), // sapphirerapids
+        (Span(865, 880), 26), // i386/silvermont
+        (Span(1192, 1207), 35), // intel_alderlake
+        (Span(502, 517), 12), // intel_broadwell
+        (Span(355, 370), 8), // intel_ivybridge
+        (Span(1121, 1137), 34), // clearwaterforest
+        (Span(257, 273), 6), // i386/sandybridge
+        (Span(130, 146), 2), // intel_nehalem_ex
+        (Span(1350, 1367), 46), // arrowlake-skymont
         (Span(27, 44), 0), // i386/arch_perfmon
-        (Span(698, 715), 30), // i386/goldmontplus
-        (Span(938, 955), 43), // lunarlake-skymont
-        (Span(967, 985), 45), // arrowlake-lioncove
-        (Span(920, 938), 42), // lunarlake-lioncove
-        (Span(810, 829), 37), // alderlake-gracemont
-        (Span(1002, 1021), 47), // arrowlake-crestmont
-        (Span(626, 645), 27), // i386/knightslanding
+        (Span(1009, 1026), 30), // i386/goldmontplus
+        (Span(273, 290), 6), // intel_sandybridge
+        (Span(226, 243), 5), // intel_westmere_ex
+        (Span(1303, 1320), 43), // lunarlake-skymont
+        (Span(1332, 1350), 45), // arrowlake-lioncove
+        (Span(1078, 1096), 31), // intel_atom_tremont
+        (Span(458, 476), 11), // intel_haswell_xeon
+        (Span(723, 741), 19), // intel_icelake_xeon
+        (Span(656, 674), 16), // intel_skylake_xeon
+        (Span(1285, 1303), 42), // lunarlake-lioncove
+        (Span(1160, 1179), 37), // alderlake-gracemont
+        (Span(1367, 1386), 47), // arrowlake-crestmont
+        (Span(918, 937), 27), // i386/knightslanding
         (Span(0, 19), 0), // intel-architectural
-        (Span(1108, 1127), 53), // novalake-arcticwolf
-        (Span(1089, 1108), 52), // novalake-coyotecove
-        (Span(790, 810), 36), // alderlake-goldencove
-        (Span(887, 907), 40), // meteorlake-crestmont
-        (Span(1055, 1075), 50), // pantherlake-darkmont
-        (Span(865, 887), 39), // meteorlake-redwoodcove
-        (Span(1033, 1055), 49), // pantherlake-cougarcove
+        (Span(975, 994), 29), // intel_atom_goldmont
+        (Span(1473, 1492), 53), // novalake-arcticwolf
+        (Span(1454, 1473), 52), // novalake-coyotecove
+        (Span(1140, 1160), 36), // alderlake-goldencove
+        (Span(536, 556), 13), // intel_broadwell_xeon
+        (Span(386, 406), 9), // intel_ivybridge_xeon
+        (Span(1252, 1272), 40), // meteorlake-crestmont
+        (Span(1420, 1440), 50), // pantherlake-darkmont
+        (Span(1026, 1047), 30), // intel_atom_goldmont_p
+        (Span(880, 901), 26), // intel_atom_silvermont
+        (Span(307, 329), 7), // intel_sandybridge_xeon
+        (Span(1230, 1252), 39), // meteorlake-redwoodcove
+        (Span(1398, 1420), 49), // pantherlake-cougarcove
     ],
     identities: &[
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x1a, 0x1a, 0xffff), 1),

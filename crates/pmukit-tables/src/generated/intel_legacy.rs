@@ -12,6 +12,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
     text: "\
         p5\
         pentium\
+        intel_p5\
         p5-mmx\
         pentium-mmx\
         winchip-c6\
@@ -21,119 +22,148 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         ppro\
         pentium-pro\
         i386/ppro\
+        intel_p6\
         CPU_CLK_UNHALTED\
         pii\
         pentium2\
         i386/pii\
+        intel_cl\
+        intel_pii\
         piii\
         pentium3\
         p6\
         i386/piii\
+        intel_piii\
         pentium-m\
         pm\
         i386/p6_mobile\
+        intel_pm\
         coreduo\
         i386/core\
+        intel_core\
         core2\
         core\
         i386/core_2\
+        intel_core2\
+        intel_core2extreme\
         p4\
         pentium4\
         p4-ht\
         netburst\
         i386/p4\
         i386/p4-ht\
+        intel_piv\
         GLOBAL_POWER_EVENTS\
         p4-prescott\
         netburst_p",
     cpus: &[
-        CpuRecord { name: Span(0, 2), aliases: Span(0, 1), cores: Span(0, 1), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 5, model: 0x2, stepping: None })), default_event: None, is_core_type: false }, // p5
-        CpuRecord { name: Span(9, 15), aliases: Span(1, 2), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 5, model: 0x4, stepping: None })), default_event: None, is_core_type: false }, // p5-mmx
-        CpuRecord { name: Span(26, 36), aliases: Span(2, 2), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 5, model: 0x4, stepping: None })), default_event: None, is_core_type: false }, // winchip-c6
-        CpuRecord { name: Span(36, 44), aliases: Span(2, 3), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 5, model: 0x8, stepping: None })), default_event: None, is_core_type: false }, // winchip2
-        CpuRecord { name: Span(52, 58), aliases: Span(3, 3), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 6, model: 0x6, stepping: None })), default_event: None, is_core_type: false }, // via-c3
-        CpuRecord { name: Span(58, 62), aliases: Span(3, 5), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // ppro
-        CpuRecord { name: Span(98, 101), aliases: Span(5, 7), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // pii
-        CpuRecord { name: Span(117, 121), aliases: Span(7, 10), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // piii
-        CpuRecord { name: Span(140, 149), aliases: Span(10, 12), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xd, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // pentium-m
-        CpuRecord { name: Span(165, 172), aliases: Span(12, 13), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xe, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // coreduo
-        CpuRecord { name: Span(181, 186), aliases: Span(13, 15), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xf, stepping: None })), default_event: Some((Span(82, 98), 0x0, 100000)), is_core_type: false }, // core2
-        CpuRecord { name: Span(201, 203), aliases: Span(15, 20), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 15, model: 0x2, stepping: None })), default_event: Some((Span(241, 260), 0x1, 100000)), is_core_type: false }, // p4
-        CpuRecord { name: Span(260, 271), aliases: Span(20, 21), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 15, model: 0x3, stepping: None })), default_event: Some((Span(241, 260), 0x1, 100000)), is_core_type: false }, // p4-prescott
+        CpuRecord { name: Span(0, 2), aliases: Span(0, 2), cores: Span(0, 1), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 5, model: 0x2, stepping: None })), default_event: None, is_core_type: false }, // p5
+        CpuRecord { name: Span(17, 23), aliases: Span(2, 3), cores: Span(1, 2), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 5, model: 0x4, stepping: None })), default_event: None, is_core_type: false }, // p5-mmx
+        CpuRecord { name: Span(34, 44), aliases: Span(3, 3), cores: Span(2, 3), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 5, model: 0x4, stepping: None })), default_event: None, is_core_type: false }, // winchip-c6
+        CpuRecord { name: Span(44, 52), aliases: Span(3, 4), cores: Span(3, 4), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 5, model: 0x8, stepping: None })), default_event: None, is_core_type: false }, // winchip2
+        CpuRecord { name: Span(60, 66), aliases: Span(4, 4), cores: Span(4, 5), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"CentaurHauls"), family: 6, model: 0x6, stepping: None })), default_event: None, is_core_type: false }, // via-c3
+        CpuRecord { name: Span(66, 70), aliases: Span(4, 7), cores: Span(5, 6), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x1, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // ppro
+        CpuRecord { name: Span(114, 117), aliases: Span(7, 11), cores: Span(6, 7), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x5, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // pii
+        CpuRecord { name: Span(150, 154), aliases: Span(11, 15), cores: Span(7, 8), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x7, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // piii
+        CpuRecord { name: Span(183, 192), aliases: Span(15, 18), cores: Span(8, 9), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xd, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // pentium-m
+        CpuRecord { name: Span(216, 223), aliases: Span(18, 20), cores: Span(9, 10), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xe, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // coreduo
+        CpuRecord { name: Span(242, 247), aliases: Span(20, 24), cores: Span(10, 11), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xf, stepping: None })), default_event: Some((Span(98, 114), 0x0, 100000)), is_core_type: false }, // core2
+        CpuRecord { name: Span(291, 293), aliases: Span(24, 30), cores: Span(11, 12), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 15, model: 0x2, stepping: None })), default_event: Some((Span(340, 359), 0x1, 100000)), is_core_type: false }, // p4
+        CpuRecord { name: Span(359, 370), aliases: Span(30, 31), cores: Span(12, 13), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 15, model: 0x3, stepping: None })), default_event: Some((Span(340, 359), 0x1, 100000)), is_core_type: false }, // p4-prescott
     ],
     cores: &[
         CoreRecord { name: Span(0, 2), family: Family::P5, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // p5
-        CoreRecord { name: Span(9, 15), family: Family::P5, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // p5-mmx
-        CoreRecord { name: Span(26, 36), family: Family::WinChipC6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip-c6
-        CoreRecord { name: Span(36, 44), family: Family::WinChip2, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip2
-        CoreRecord { name: Span(52, 58), family: Family::ViaC3, core_type: None, counters: 0x2, counters_without_smt: None, table: 32 }, // via-c3
-        CoreRecord { name: Span(58, 62), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 12772 }, // ppro
-        CoreRecord { name: Span(98, 101), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 19281 }, // pii
-        CoreRecord { name: Span(117, 121), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 25644 }, // piii
-        CoreRecord { name: Span(140, 149), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 36373 }, // pentium-m
-        CoreRecord { name: Span(165, 172), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 66333 }, // coreduo
-        CoreRecord { name: Span(181, 186), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 116305 }, // core2
-        CoreRecord { name: Span(201, 203), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 143620 }, // p4
-        CoreRecord { name: Span(260, 271), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 148155 }, // p4-prescott
+        CoreRecord { name: Span(17, 23), family: Family::P5, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // p5-mmx
+        CoreRecord { name: Span(34, 44), family: Family::WinChipC6, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip-c6
+        CoreRecord { name: Span(44, 52), family: Family::WinChip2, core_type: None, counters: 0x3, counters_without_smt: None, table: 32 }, // winchip2
+        CoreRecord { name: Span(60, 66), family: Family::ViaC3, core_type: None, counters: 0x2, counters_without_smt: None, table: 32 }, // via-c3
+        CoreRecord { name: Span(66, 70), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 12772 }, // ppro
+        CoreRecord { name: Span(114, 117), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 19281 }, // pii
+        CoreRecord { name: Span(150, 154), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 25644 }, // piii
+        CoreRecord { name: Span(183, 192), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 36373 }, // pentium-m
+        CoreRecord { name: Span(216, 223), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 66333 }, // coreduo
+        CoreRecord { name: Span(242, 247), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 116305 }, // core2
+        CoreRecord { name: Span(291, 293), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 143620 }, // p4
+        CoreRecord { name: Span(359, 370), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 148155 }, // p4-prescott
     ],
     aliases: &[
         Span(2, 9), // pentium
-        Span(15, 26), // pentium-mmx
-        Span(44, 52), // winchip3
-        Span(62, 73), // pentium-pro
-        Span(73, 82), // i386/ppro
-        Span(101, 109), // pentium2
-        Span(109, 117), // i386/pii
-        Span(121, 129), // pentium3
-        Span(129, 131), // p6
-        Span(131, 140), // i386/piii
-        Span(149, 151), // pm
-        Span(151, 165), // i386/p6_mobile
-        Span(172, 181), // i386/core
-        Span(186, 190), // core
-        Span(190, 201), // i386/core_2
-        Span(203, 211), // pentium4
-        Span(211, 216), // p4-ht
-        Span(216, 224), // netburst
-        Span(224, 231), // i386/p4
-        Span(231, 241), // i386/p4-ht
-        Span(271, 281), // netburst_p
+        Span(9, 17), // intel_p5
+        Span(23, 34), // pentium-mmx
+        Span(52, 60), // winchip3
+        Span(70, 81), // pentium-pro
+        Span(81, 90), // i386/ppro
+        Span(90, 98), // intel_p6
+        Span(117, 125), // pentium2
+        Span(125, 133), // i386/pii
+        Span(133, 141), // intel_cl
+        Span(141, 150), // intel_pii
+        Span(154, 162), // pentium3
+        Span(162, 164), // p6
+        Span(164, 173), // i386/piii
+        Span(173, 183), // intel_piii
+        Span(192, 194), // pm
+        Span(194, 208), // i386/p6_mobile
+        Span(208, 216), // intel_pm
+        Span(223, 232), // i386/core
+        Span(232, 242), // intel_core
+        Span(247, 251), // core
+        Span(251, 262), // i386/core_2
+        Span(262, 273), // intel_core2
+        Span(273, 291), // intel_core2extreme
+        Span(293, 301), // pentium4
+        Span(301, 306), // p4-ht
+        Span(306, 314), // netburst
+        Span(314, 321), // i386/p4
+        Span(321, 331), // i386/p4-ht
+        Span(331, 340), // intel_piv
+        Span(370, 380), // netburst_p
     ],
     names: &[
-        (Span(201, 203), 11), // p4
+        (Span(291, 293), 11), // p4
         (Span(0, 2), 0), // p5
-        (Span(129, 131), 7), // p6
-        (Span(149, 151), 8), // pm
-        (Span(98, 101), 6), // pii
-        (Span(186, 190), 10), // core
-        (Span(117, 121), 7), // piii
-        (Span(58, 62), 5), // ppro
-        (Span(181, 186), 10), // core2
-        (Span(211, 216), 11), // p4-ht
-        (Span(9, 15), 1), // p5-mmx
-        (Span(52, 58), 4), // via-c3
-        (Span(165, 172), 9), // coreduo
-        (Span(224, 231), 11), // i386/p4
+        (Span(162, 164), 7), // p6
+        (Span(192, 194), 8), // pm
+        (Span(114, 117), 6), // pii
+        (Span(247, 251), 10), // core
+        (Span(150, 154), 7), // piii
+        (Span(66, 70), 5), // ppro
+        (Span(242, 247), 10), // core2
+        (Span(301, 306), 11), // p4-ht
+        (Span(17, 23), 1), // p5-mmx
+        (Span(60, 66), 4), // via-c3
+        (Span(216, 223), 9), // coreduo
+        (Span(314, 321), 11), // i386/p4
         (Span(2, 9), 0), // pentium
-        (Span(109, 117), 6), // i386/pii
-        (Span(216, 224), 11), // netburst
-        (Span(101, 109), 6), // pentium2
-        (Span(121, 129), 7), // pentium3
-        (Span(203, 211), 11), // pentium4
-        (Span(36, 44), 3), // winchip2
-        (Span(44, 52), 3), // winchip3
-        (Span(172, 181), 9), // i386/core
-        (Span(131, 140), 7), // i386/piii
-        (Span(73, 82), 5), // i386/ppro
-        (Span(140, 149), 8), // pentium-m
-        (Span(231, 241), 11), // i386/p4-ht
-        (Span(271, 281), 12), // netburst_p
-        (Span(26, 36), 2), // winchip-c6
-        (Span(190, 201), 10), // i386/core_2
-        (Span(260, 271), 12), // p4-prescott
-        (Span(15, 26), 1), // pentium-mmx
-        (Span(62, 73), 5), // pentium-pro
-        (Span(151, 165), 8), // i386/p6_mobile
+        (Span(125, 133), 6), // i386/pii
+        (Span(133, 141), 6), // intel_cl
+        (Span(9, 17), 0), // intel_p5
+        (Span(90, 98), 5), // intel_p6
+        (Span(208, 216), 8), // intel_pm
+        (Span(306, 314), 11), // netburst
+        (Span(117, 125), 6), // pentium2
+        (Span(154, 162), 7), // pentium3
+        (Span(293, 301), 11), // pentium4
+        (Span(44, 52), 3), // winchip2
+        (Span(52, 60), 3), // winchip3
+        (Span(223, 232), 9), // i386/core
+        (Span(164, 173), 7), // i386/piii
+        (Span(81, 90), 5), // i386/ppro
+        (Span(141, 150), 6), // intel_pii
+        (Span(331, 340), 11), // intel_piv
+        (Span(183, 192), 8), // pentium-m
+        (Span(321, 331), 11), // i386/p4-ht
+        (Span(232, 242), 9), // intel_core
+        (Span(173, 183), 7), // intel_piii
+        (Span(370, 380), 12), // netburst_p
+        (Span(34, 44), 2), // winchip-c6
+        (Span(251, 262), 10), // i386/core_2
+        (Span(262, 273), 10), // intel_core2
+        (Span(359, 370), 12), // p4-prescott
+        (Span(23, 34), 1), // pentium-mmx
+        (Span(70, 81), 5), // pentium-pro
+        (Span(194, 208), 8), // i386/p6_mobile
+        (Span(273, 291), 10), // intel_core2extreme
     ],
     identities: &[
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 5, 0x2, 0x2, 0xffff), 0),

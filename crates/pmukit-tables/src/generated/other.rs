@@ -28,19 +28,25 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         armv7\
         arm_ac8\
         arm/armv7\
+        armv7_cortex_a8\
         armv7-ca15\
         arm_ac15\
         arm/armv7-ca15\
+        armv7_cortex_a15\
         armv7-ca17\
         arm/armv7-ca17\
+        armv7_cortex_a17\
         armv7-ca5\
         arm/armv7-ca5\
+        armv7_cortex_a5\
         armv7-ca7\
         arm_ac7\
         arm/armv7-ca7\
+        armv7_cortex_a7\
         armv7-ca9\
         arm_ac9\
         arm/armv7-ca9\
+        armv7_cortex_a9\
         armv7-krait\
         qcom_krait\
         arm/armv7-krait\
@@ -100,11 +106,13 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         mips/vr5500\
         ppc-7450\
         ppc/7450\
+        ppc_7450\
         ppc-e300\
         ppc/e300\
         CPU_CLK\
         ppc-e500\
         ppc/e500\
+        ppc_e500\
         ppc-e500mc\
         ppc/e500mc\
         ppc-e500v2\
@@ -146,53 +154,53 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(60, 70), aliases: Span(3, 4), cores: Span(3, 4), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // alpha-ev67
         CpuRecord { name: Span(80, 91), aliases: Span(4, 5), cores: Span(4, 5), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // alpha-pca56
         CpuRecord { name: Span(102, 107), aliases: Span(5, 7), cores: Span(5, 6), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv6
-        CpuRecord { name: Span(134, 139), aliases: Span(7, 9), cores: Span(6, 7), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7
-        CpuRecord { name: Span(155, 165), aliases: Span(9, 11), cores: Span(7, 8), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca15
-        CpuRecord { name: Span(187, 197), aliases: Span(11, 12), cores: Span(8, 9), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca17
-        CpuRecord { name: Span(211, 220), aliases: Span(12, 13), cores: Span(9, 10), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca5
-        CpuRecord { name: Span(233, 242), aliases: Span(13, 15), cores: Span(10, 11), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca7
-        CpuRecord { name: Span(262, 271), aliases: Span(15, 17), cores: Span(11, 12), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca9
-        CpuRecord { name: Span(291, 302), aliases: Span(17, 19), cores: Span(12, 13), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-krait
-        CpuRecord { name: Span(327, 341), aliases: Span(19, 20), cores: Span(13, 14), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpion
-        CpuRecord { name: Span(359, 375), aliases: Span(20, 21), cores: Span(14, 15), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpionmp
-        CpuRecord { name: Span(395, 405), aliases: Span(21, 22), cores: Span(15, 16), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-mpcore
-        CpuRecord { name: Span(415, 426), aliases: Span(22, 23), cores: Span(16, 17), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale1
-        CpuRecord { name: Span(437, 448), aliases: Span(23, 24), cores: Span(17, 18), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale2
-        CpuRecord { name: Span(459, 464), aliases: Span(24, 24), cores: Span(18, 19), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // avr32
-        CpuRecord { name: Span(464, 468), aliases: Span(24, 25), cores: Span(19, 20), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // ia64
-        CpuRecord { name: Span(477, 484), aliases: Span(25, 26), cores: Span(20, 21), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium
-        CpuRecord { name: Span(496, 504), aliases: Span(26, 27), cores: Span(21, 22), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium2
-        CpuRecord { name: Span(517, 527), aliases: Span(27, 28), cores: Span(22, 23), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-1004k
-        CpuRecord { name: Span(549, 557), aliases: Span(28, 29), cores: Span(23, 24), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-20k
-        CpuRecord { name: Span(565, 573), aliases: Span(29, 30), cores: Span(24, 25), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-24k
-        CpuRecord { name: Span(581, 589), aliases: Span(30, 31), cores: Span(25, 26), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-25k
-        CpuRecord { name: Span(597, 605), aliases: Span(31, 32), cores: Span(26, 27), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-34k
-        CpuRecord { name: Span(613, 620), aliases: Span(32, 33), cores: Span(27, 28), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-5k
-        CpuRecord { name: Span(627, 635), aliases: Span(33, 35), cores: Span(28, 29), typical: None, default_event: Some((Span(537, 549), 0x0, 100000)), is_core_type: false }, // mips-74k
-        CpuRecord { name: Span(651, 665), aliases: Span(35, 36), cores: Span(29, 30), typical: None, default_event: Some((Span(679, 695), 0x0, 100000)), is_core_type: false }, // mips-loongson2
-        CpuRecord { name: Span(695, 706), aliases: Span(36, 37), cores: Span(30, 31), typical: None, default_event: Some((Span(717, 739), 0x0, 100000)), is_core_type: false }, // mips-r10000
-        CpuRecord { name: Span(739, 750), aliases: Span(37, 38), cores: Span(31, 32), typical: None, default_event: Some((Span(717, 739), 0x0, 100000)), is_core_type: false }, // mips-r12000
-        CpuRecord { name: Span(761, 772), aliases: Span(38, 39), cores: Span(32, 33), typical: None, default_event: Some((Span(783, 802), 0x0, 100000)), is_core_type: false }, // mips-rm7000
-        CpuRecord { name: Span(802, 813), aliases: Span(39, 40), cores: Span(33, 34), typical: None, default_event: Some((Span(783, 802), 0x0, 100000)), is_core_type: false }, // mips-rm9000
-        CpuRecord { name: Span(824, 832), aliases: Span(40, 41), cores: Span(34, 35), typical: None, default_event: Some((Span(840, 860), 0x0, 100000)), is_core_type: false }, // mips-sb1
-        CpuRecord { name: Span(860, 871), aliases: Span(41, 42), cores: Span(35, 36), typical: None, default_event: Some((Span(882, 903), 0x0, 100000)), is_core_type: false }, // mips-vr5432
-        CpuRecord { name: Span(903, 914), aliases: Span(42, 43), cores: Span(36, 37), typical: None, default_event: Some((Span(882, 903), 0x0, 100000)), is_core_type: false }, // mips-vr5500
-        CpuRecord { name: Span(925, 933), aliases: Span(43, 44), cores: Span(37, 38), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc-7450
-        CpuRecord { name: Span(941, 949), aliases: Span(44, 45), cores: Span(38, 39), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e300
-        CpuRecord { name: Span(964, 972), aliases: Span(45, 46), cores: Span(39, 40), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500
-        CpuRecord { name: Span(980, 990), aliases: Span(46, 47), cores: Span(40, 41), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500mc
-        CpuRecord { name: Span(1000, 1010), aliases: Span(47, 48), cores: Span(41, 42), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e500v2
-        CpuRecord { name: Span(1020, 1029), aliases: Span(48, 49), cores: Span(42, 43), typical: None, default_event: Some((Span(957, 964), 0x0, 100000)), is_core_type: false }, // ppc-e6500
-        CpuRecord { name: Span(1038, 1045), aliases: Span(49, 50), cores: Span(43, 44), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // cell-be
-        CpuRecord { name: Span(1058, 1061), aliases: Span(50, 50), cores: Span(44, 45), typical: None, default_event: Some((Span(1061, 1075), 0x0, 1024)), is_core_type: false }, // rtc
-        CpuRecord { name: Span(1075, 1083), aliases: Span(50, 51), cores: Span(45, 46), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z10
-        CpuRecord { name: Span(1091, 1099), aliases: Span(51, 52), cores: Span(46, 47), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z13
-        CpuRecord { name: Span(1107, 1116), aliases: Span(52, 53), cores: Span(47, 48), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z196
-        CpuRecord { name: Span(1125, 1135), aliases: Span(53, 54), cores: Span(48, 49), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-zec12
-        CpuRecord { name: Span(1145, 1151), aliases: Span(54, 55), cores: Span(49, 50), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tile64
-        CpuRecord { name: Span(1165, 1171), aliases: Span(55, 56), cores: Span(50, 51), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tilegx
-        CpuRecord { name: Span(1182, 1189), aliases: Span(56, 57), cores: Span(51, 52), typical: None, default_event: Some((Span(1162, 1165), 0x0, 100000)), is_core_type: false }, // tilepro
-        CpuRecord { name: Span(1201, 1206), aliases: Span(57, 57), cores: Span(52, 53), typical: None, default_event: None, is_core_type: false }, // timer
+        CpuRecord { name: Span(134, 139), aliases: Span(7, 10), cores: Span(6, 7), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7
+        CpuRecord { name: Span(170, 180), aliases: Span(10, 13), cores: Span(7, 8), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca15
+        CpuRecord { name: Span(218, 228), aliases: Span(13, 15), cores: Span(8, 9), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca17
+        CpuRecord { name: Span(258, 267), aliases: Span(15, 17), cores: Span(9, 10), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca5
+        CpuRecord { name: Span(295, 304), aliases: Span(17, 20), cores: Span(10, 11), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca7
+        CpuRecord { name: Span(339, 348), aliases: Span(20, 23), cores: Span(11, 12), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-ca9
+        CpuRecord { name: Span(383, 394), aliases: Span(23, 25), cores: Span(12, 13), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-krait
+        CpuRecord { name: Span(419, 433), aliases: Span(25, 26), cores: Span(13, 14), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpion
+        CpuRecord { name: Span(451, 467), aliases: Span(26, 27), cores: Span(14, 15), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // armv7-scorpionmp
+        CpuRecord { name: Span(487, 497), aliases: Span(27, 28), cores: Span(15, 16), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-mpcore
+        CpuRecord { name: Span(507, 518), aliases: Span(28, 29), cores: Span(16, 17), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale1
+        CpuRecord { name: Span(529, 540), aliases: Span(29, 30), cores: Span(17, 18), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // arm-xscale2
+        CpuRecord { name: Span(551, 556), aliases: Span(30, 30), cores: Span(18, 19), typical: None, default_event: Some((Span(124, 134), 0x0, 100000)), is_core_type: false }, // avr32
+        CpuRecord { name: Span(556, 560), aliases: Span(30, 31), cores: Span(19, 20), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // ia64
+        CpuRecord { name: Span(569, 576), aliases: Span(31, 32), cores: Span(20, 21), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium
+        CpuRecord { name: Span(588, 596), aliases: Span(32, 33), cores: Span(21, 22), typical: None, default_event: Some((Span(124, 134), 0x0, 1000000)), is_core_type: false }, // itanium2
+        CpuRecord { name: Span(609, 619), aliases: Span(33, 34), cores: Span(22, 23), typical: None, default_event: Some((Span(629, 641), 0x0, 100000)), is_core_type: false }, // mips-1004k
+        CpuRecord { name: Span(641, 649), aliases: Span(34, 35), cores: Span(23, 24), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-20k
+        CpuRecord { name: Span(657, 665), aliases: Span(35, 36), cores: Span(24, 25), typical: None, default_event: Some((Span(629, 641), 0x0, 100000)), is_core_type: false }, // mips-24k
+        CpuRecord { name: Span(673, 681), aliases: Span(36, 37), cores: Span(25, 26), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-25k
+        CpuRecord { name: Span(689, 697), aliases: Span(37, 38), cores: Span(26, 27), typical: None, default_event: Some((Span(629, 641), 0x0, 100000)), is_core_type: false }, // mips-34k
+        CpuRecord { name: Span(705, 712), aliases: Span(38, 39), cores: Span(27, 28), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // mips-5k
+        CpuRecord { name: Span(719, 727), aliases: Span(39, 41), cores: Span(28, 29), typical: None, default_event: Some((Span(629, 641), 0x0, 100000)), is_core_type: false }, // mips-74k
+        CpuRecord { name: Span(743, 757), aliases: Span(41, 42), cores: Span(29, 30), typical: None, default_event: Some((Span(771, 787), 0x0, 100000)), is_core_type: false }, // mips-loongson2
+        CpuRecord { name: Span(787, 798), aliases: Span(42, 43), cores: Span(30, 31), typical: None, default_event: Some((Span(809, 831), 0x0, 100000)), is_core_type: false }, // mips-r10000
+        CpuRecord { name: Span(831, 842), aliases: Span(43, 44), cores: Span(31, 32), typical: None, default_event: Some((Span(809, 831), 0x0, 100000)), is_core_type: false }, // mips-r12000
+        CpuRecord { name: Span(853, 864), aliases: Span(44, 45), cores: Span(32, 33), typical: None, default_event: Some((Span(875, 894), 0x0, 100000)), is_core_type: false }, // mips-rm7000
+        CpuRecord { name: Span(894, 905), aliases: Span(45, 46), cores: Span(33, 34), typical: None, default_event: Some((Span(875, 894), 0x0, 100000)), is_core_type: false }, // mips-rm9000
+        CpuRecord { name: Span(916, 924), aliases: Span(46, 47), cores: Span(34, 35), typical: None, default_event: Some((Span(932, 952), 0x0, 100000)), is_core_type: false }, // mips-sb1
+        CpuRecord { name: Span(952, 963), aliases: Span(47, 48), cores: Span(35, 36), typical: None, default_event: Some((Span(974, 995), 0x0, 100000)), is_core_type: false }, // mips-vr5432
+        CpuRecord { name: Span(995, 1006), aliases: Span(48, 49), cores: Span(36, 37), typical: None, default_event: Some((Span(974, 995), 0x0, 100000)), is_core_type: false }, // mips-vr5500
+        CpuRecord { name: Span(1017, 1025), aliases: Span(49, 51), cores: Span(37, 38), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc-7450
+        CpuRecord { name: Span(1041, 1049), aliases: Span(51, 52), cores: Span(38, 39), typical: None, default_event: Some((Span(1057, 1064), 0x0, 100000)), is_core_type: false }, // ppc-e300
+        CpuRecord { name: Span(1064, 1072), aliases: Span(52, 54), cores: Span(39, 40), typical: None, default_event: Some((Span(1057, 1064), 0x0, 100000)), is_core_type: false }, // ppc-e500
+        CpuRecord { name: Span(1088, 1098), aliases: Span(54, 55), cores: Span(40, 41), typical: None, default_event: Some((Span(1057, 1064), 0x0, 100000)), is_core_type: false }, // ppc-e500mc
+        CpuRecord { name: Span(1108, 1118), aliases: Span(55, 56), cores: Span(41, 42), typical: None, default_event: Some((Span(1057, 1064), 0x0, 100000)), is_core_type: false }, // ppc-e500v2
+        CpuRecord { name: Span(1128, 1137), aliases: Span(56, 57), cores: Span(42, 43), typical: None, default_event: Some((Span(1057, 1064), 0x0, 100000)), is_core_type: false }, // ppc-e6500
+        CpuRecord { name: Span(1146, 1153), aliases: Span(57, 58), cores: Span(43, 44), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // cell-be
+        CpuRecord { name: Span(1166, 1169), aliases: Span(58, 58), cores: Span(44, 45), typical: None, default_event: Some((Span(1169, 1183), 0x0, 1024)), is_core_type: false }, // rtc
+        CpuRecord { name: Span(1183, 1191), aliases: Span(58, 59), cores: Span(45, 46), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z10
+        CpuRecord { name: Span(1199, 1207), aliases: Span(59, 60), cores: Span(46, 47), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z13
+        CpuRecord { name: Span(1215, 1224), aliases: Span(60, 61), cores: Span(47, 48), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-z196
+        CpuRecord { name: Span(1233, 1243), aliases: Span(61, 62), cores: Span(48, 49), typical: None, default_event: Some((Span(124, 134), 0x0, 4127518)), is_core_type: false }, // s390-zec12
+        CpuRecord { name: Span(1253, 1259), aliases: Span(62, 63), cores: Span(49, 50), typical: None, default_event: Some((Span(1270, 1273), 0x0, 100000)), is_core_type: false }, // tile64
+        CpuRecord { name: Span(1273, 1279), aliases: Span(63, 64), cores: Span(50, 51), typical: None, default_event: Some((Span(1270, 1273), 0x0, 100000)), is_core_type: false }, // tilegx
+        CpuRecord { name: Span(1290, 1297), aliases: Span(64, 65), cores: Span(51, 52), typical: None, default_event: Some((Span(1270, 1273), 0x0, 100000)), is_core_type: false }, // tilepro
+        CpuRecord { name: Span(1309, 1314), aliases: Span(65, 65), cores: Span(52, 53), typical: None, default_event: None, is_core_type: false }, // timer
     ],
     cores: &[
         CoreRecord { name: Span(0, 9), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 1151 }, // alpha-ev4
@@ -202,52 +210,52 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(80, 91), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 6962 }, // alpha-pca56
         CoreRecord { name: Span(102, 107), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 10111 }, // armv6
         CoreRecord { name: Span(134, 139), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 15341 }, // armv7
-        CoreRecord { name: Span(155, 165), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 24045 }, // armv7-ca15
-        CoreRecord { name: Span(187, 197), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 27096 }, // armv7-ca17
-        CoreRecord { name: Span(211, 220), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 28188 }, // armv7-ca5
-        CoreRecord { name: Span(233, 242), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 30462 }, // armv7-ca7
-        CoreRecord { name: Span(262, 271), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 37189 }, // armv7-ca9
-        CoreRecord { name: Span(291, 302), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 37453 }, // armv7-krait
-        CoreRecord { name: Span(327, 341), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 44588 }, // armv7-scorpion
-        CoreRecord { name: Span(359, 375), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 46178 }, // armv7-scorpionmp
-        CoreRecord { name: Span(395, 405), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 47560 }, // arm-mpcore
-        CoreRecord { name: Span(415, 426), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 49211 }, // arm-xscale1
-        CoreRecord { name: Span(437, 448), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 50605 }, // arm-xscale2
-        CoreRecord { name: Span(459, 464), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 52117 }, // avr32
-        CoreRecord { name: Span(464, 468), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52326 }, // ia64
-        CoreRecord { name: Span(477, 484), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52558 }, // itanium
-        CoreRecord { name: Span(496, 504), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 91003 }, // itanium2
-        CoreRecord { name: Span(517, 527), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 100007 }, // mips-1004k
-        CoreRecord { name: Span(549, 557), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 101290 }, // mips-20k
-        CoreRecord { name: Span(565, 573), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 104963 }, // mips-24k
-        CoreRecord { name: Span(581, 589), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 108212 }, // mips-25k
-        CoreRecord { name: Span(597, 605), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 111984 }, // mips-34k
-        CoreRecord { name: Span(613, 620), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 113566 }, // mips-5k
-        CoreRecord { name: Span(627, 635), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // mips-74k
-        CoreRecord { name: Span(651, 665), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 116097 }, // mips-loongson2
-        CoreRecord { name: Span(695, 706), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 118846 }, // mips-r10000
-        CoreRecord { name: Span(739, 750), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 121546 }, // mips-r12000
-        CoreRecord { name: Span(761, 772), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 124117 }, // mips-rm7000
-        CoreRecord { name: Span(802, 813), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 125556 }, // mips-rm9000
-        CoreRecord { name: Span(824, 832), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 129316 }, // mips-sb1
-        CoreRecord { name: Span(860, 871), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5432
-        CoreRecord { name: Span(903, 914), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5500
-        CoreRecord { name: Span(925, 933), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 133050 }, // ppc-7450
-        CoreRecord { name: Span(941, 949), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 136026 }, // ppc-e300
-        CoreRecord { name: Span(964, 972), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 141126 }, // ppc-e500
-        CoreRecord { name: Span(980, 990), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 145334 }, // ppc-e500mc
-        CoreRecord { name: Span(1000, 1010), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 146006 }, // ppc-e500v2
-        CoreRecord { name: Span(1020, 1029), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 6962 }, // ppc-e6500
-        CoreRecord { name: Span(1038, 1045), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 294651 }, // cell-be
-        CoreRecord { name: Span(1058, 1061), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294784 }, // rtc
-        CoreRecord { name: Span(1075, 1083), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z10
-        CoreRecord { name: Span(1091, 1099), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // s390-z13
-        CoreRecord { name: Span(1107, 1116), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z196
-        CoreRecord { name: Span(1125, 1135), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 295144 }, // s390-zec12
-        CoreRecord { name: Span(1145, 1151), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 297732 }, // tile64
-        CoreRecord { name: Span(1165, 1171), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // tilegx
-        CoreRecord { name: Span(1182, 1189), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 304468 }, // tilepro
-        CoreRecord { name: Span(1201, 1206), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // timer
+        CoreRecord { name: Span(170, 180), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 24045 }, // armv7-ca15
+        CoreRecord { name: Span(218, 228), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 27096 }, // armv7-ca17
+        CoreRecord { name: Span(258, 267), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 28188 }, // armv7-ca5
+        CoreRecord { name: Span(295, 304), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 30462 }, // armv7-ca7
+        CoreRecord { name: Span(339, 348), family: Family::Other, core_type: None, counters: 0x7f, counters_without_smt: None, table: 37189 }, // armv7-ca9
+        CoreRecord { name: Span(383, 394), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 37453 }, // armv7-krait
+        CoreRecord { name: Span(419, 433), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 44588 }, // armv7-scorpion
+        CoreRecord { name: Span(451, 467), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 46178 }, // armv7-scorpionmp
+        CoreRecord { name: Span(487, 497), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 47560 }, // arm-mpcore
+        CoreRecord { name: Span(507, 518), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 49211 }, // arm-xscale1
+        CoreRecord { name: Span(529, 540), family: Family::Other, core_type: None, counters: 0x1f, counters_without_smt: None, table: 50605 }, // arm-xscale2
+        CoreRecord { name: Span(551, 556), family: Family::Other, core_type: None, counters: 0x7, counters_without_smt: None, table: 52117 }, // avr32
+        CoreRecord { name: Span(556, 560), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52326 }, // ia64
+        CoreRecord { name: Span(569, 576), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 52558 }, // itanium
+        CoreRecord { name: Span(588, 596), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 91003 }, // itanium2
+        CoreRecord { name: Span(609, 619), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 100007 }, // mips-1004k
+        CoreRecord { name: Span(641, 649), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 101290 }, // mips-20k
+        CoreRecord { name: Span(657, 665), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 104963 }, // mips-24k
+        CoreRecord { name: Span(673, 681), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 108212 }, // mips-25k
+        CoreRecord { name: Span(689, 697), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 111984 }, // mips-34k
+        CoreRecord { name: Span(705, 712), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 113566 }, // mips-5k
+        CoreRecord { name: Span(719, 727), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // mips-74k
+        CoreRecord { name: Span(743, 757), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 116097 }, // mips-loongson2
+        CoreRecord { name: Span(787, 798), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 118846 }, // mips-r10000
+        CoreRecord { name: Span(831, 842), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 121546 }, // mips-r12000
+        CoreRecord { name: Span(853, 864), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 124117 }, // mips-rm7000
+        CoreRecord { name: Span(894, 905), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 125556 }, // mips-rm9000
+        CoreRecord { name: Span(916, 924), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 129316 }, // mips-sb1
+        CoreRecord { name: Span(952, 963), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5432
+        CoreRecord { name: Span(995, 1006), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 130174 }, // mips-vr5500
+        CoreRecord { name: Span(1017, 1025), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 133050 }, // ppc-7450
+        CoreRecord { name: Span(1041, 1049), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 136026 }, // ppc-e300
+        CoreRecord { name: Span(1064, 1072), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 141126 }, // ppc-e500
+        CoreRecord { name: Span(1088, 1098), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 145334 }, // ppc-e500mc
+        CoreRecord { name: Span(1108, 1118), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 146006 }, // ppc-e500v2
+        CoreRecord { name: Span(1128, 1137), family: Family::Other, core_type: None, counters: 0x3f, counters_without_smt: None, table: 6962 }, // ppc-e6500
+        CoreRecord { name: Span(1146, 1153), family: Family::Other, core_type: None, counters: 0xff, counters_without_smt: None, table: 294651 }, // cell-be
+        CoreRecord { name: Span(1166, 1169), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294784 }, // rtc
+        CoreRecord { name: Span(1183, 1191), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z10
+        CoreRecord { name: Span(1199, 1207), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // s390-z13
+        CoreRecord { name: Span(1215, 1224), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 294988 }, // s390-z196
+        CoreRecord { name: Span(1233, 1243), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 295144 }, // s390-zec12
+        CoreRecord { name: Span(1253, 1259), family: Family::Other, core_type: None, counters: 0x3, counters_without_smt: None, table: 297732 }, // tile64
+        CoreRecord { name: Span(1273, 1279), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 6962 }, // tilegx
+        CoreRecord { name: Span(1290, 1297), family: Family::Other, core_type: None, counters: 0xf, counters_without_smt: None, table: 304468 }, // tilepro
+        CoreRecord { name: Span(1309, 1314), family: Family::Other, core_type: None, counters: 0x1, counters_without_smt: None, table: 6962 }, // timer
     ],
     aliases: &[
         Span(9, 18), // alpha/ev4
@@ -259,98 +267,108 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(115, 124), // arm/armv6
         Span(139, 146), // arm_ac8
         Span(146, 155), // arm/armv7
-        Span(165, 173), // arm_ac15
-        Span(173, 187), // arm/armv7-ca15
-        Span(197, 211), // arm/armv7-ca17
-        Span(220, 233), // arm/armv7-ca5
-        Span(242, 249), // arm_ac7
-        Span(249, 262), // arm/armv7-ca7
-        Span(271, 278), // arm_ac9
-        Span(278, 291), // arm/armv7-ca9
-        Span(302, 312), // qcom_krait
-        Span(312, 327), // arm/armv7-krait
-        Span(341, 359), // arm/armv7-scorpion
-        Span(375, 395), // arm/armv7-scorpionmp
-        Span(405, 415), // arm/mpcore
-        Span(426, 437), // arm/xscale1
-        Span(448, 459), // arm/xscale2
-        Span(468, 477), // ia64/ia64
-        Span(484, 496), // ia64/itanium
-        Span(504, 517), // ia64/itanium2
-        Span(527, 537), // mips/1004K
-        Span(557, 565), // mips/20K
-        Span(573, 581), // mips/24K
-        Span(589, 597), // mips/25K
-        Span(605, 613), // mips/34K
-        Span(620, 627), // mips/5K
-        Span(635, 643), // mips_74k
-        Span(643, 651), // mips/74K
-        Span(665, 679), // mips/loongson2
-        Span(706, 717), // mips/r10000
-        Span(750, 761), // mips/r12000
-        Span(772, 783), // mips/rm7000
-        Span(813, 824), // mips/rm9000
-        Span(832, 840), // mips/sb1
-        Span(871, 882), // mips/vr5432
-        Span(914, 925), // mips/vr5500
-        Span(933, 941), // ppc/7450
-        Span(949, 957), // ppc/e300
-        Span(972, 980), // ppc/e500
-        Span(990, 1000), // ppc/e500mc
-        Span(1010, 1020), // ppc/e500v2
-        Span(1029, 1038), // ppc/e6500
-        Span(1045, 1058), // ppc64/cell-be
-        Span(1083, 1091), // s390/z10
-        Span(1099, 1107), // s390/z13
-        Span(1116, 1125), // s390/z196
-        Span(1135, 1145), // s390/zEC12
-        Span(1151, 1162), // tile/tile64
-        Span(1171, 1182), // tile/tilegx
-        Span(1189, 1201), // tile/tilepro
+        Span(155, 170), // armv7_cortex_a8
+        Span(180, 188), // arm_ac15
+        Span(188, 202), // arm/armv7-ca15
+        Span(202, 218), // armv7_cortex_a15
+        Span(228, 242), // arm/armv7-ca17
+        Span(242, 258), // armv7_cortex_a17
+        Span(267, 280), // arm/armv7-ca5
+        Span(280, 295), // armv7_cortex_a5
+        Span(304, 311), // arm_ac7
+        Span(311, 324), // arm/armv7-ca7
+        Span(324, 339), // armv7_cortex_a7
+        Span(348, 355), // arm_ac9
+        Span(355, 368), // arm/armv7-ca9
+        Span(368, 383), // armv7_cortex_a9
+        Span(394, 404), // qcom_krait
+        Span(404, 419), // arm/armv7-krait
+        Span(433, 451), // arm/armv7-scorpion
+        Span(467, 487), // arm/armv7-scorpionmp
+        Span(497, 507), // arm/mpcore
+        Span(518, 529), // arm/xscale1
+        Span(540, 551), // arm/xscale2
+        Span(560, 569), // ia64/ia64
+        Span(576, 588), // ia64/itanium
+        Span(596, 609), // ia64/itanium2
+        Span(619, 629), // mips/1004K
+        Span(649, 657), // mips/20K
+        Span(665, 673), // mips/24K
+        Span(681, 689), // mips/25K
+        Span(697, 705), // mips/34K
+        Span(712, 719), // mips/5K
+        Span(727, 735), // mips_74k
+        Span(735, 743), // mips/74K
+        Span(757, 771), // mips/loongson2
+        Span(798, 809), // mips/r10000
+        Span(842, 853), // mips/r12000
+        Span(864, 875), // mips/rm7000
+        Span(905, 916), // mips/rm9000
+        Span(924, 932), // mips/sb1
+        Span(963, 974), // mips/vr5432
+        Span(1006, 1017), // mips/vr5500
+        Span(1025, 1033), // ppc/7450
+        Span(1033, 1041), // ppc_7450
+        Span(1049, 1057), // ppc/e300
+        Span(1072, 1080), // ppc/e500
+        Span(1080, 1088), // ppc_e500
+        Span(1098, 1108), // ppc/e500mc
+        Span(1118, 1128), // ppc/e500v2
+        Span(1137, 1146), // ppc/e6500
+        Span(1153, 1166), // ppc64/cell-be
+        Span(1191, 1199), // s390/z10
+        Span(1207, 1215), // s390/z13
+        Span(1224, 1233), // s390/z196
+        Span(1243, 1253), // s390/zEC12
+        Span(1259, 1270), // tile/tile64
+        Span(1279, 1290), // tile/tilegx
+        Span(1297, 1309), // tile/tilepro
     ],
     names: &[
-        (Span(1058, 1061), 44), // rtc
-        (Span(464, 468), 19), // ia64
+        (Span(1166, 1169), 44), // rtc
+        (Span(556, 560), 19), // ia64
         (Span(102, 107), 5), // armv6
         (Span(134, 139), 6), // armv7
-        (Span(459, 464), 18), // avr32
-        (Span(1201, 1206), 52), // timer
-        (Span(1145, 1151), 49), // tile64
-        (Span(1165, 1171), 50), // tilegx
-        (Span(242, 249), 10), // arm_ac7
+        (Span(551, 556), 18), // avr32
+        (Span(1309, 1314), 52), // timer
+        (Span(1253, 1259), 49), // tile64
+        (Span(1273, 1279), 50), // tilegx
+        (Span(304, 311), 10), // arm_ac7
         (Span(139, 146), 6), // arm_ac8
-        (Span(271, 278), 11), // arm_ac9
-        (Span(1038, 1045), 43), // cell-be
-        (Span(477, 484), 20), // itanium
-        (Span(613, 620), 27), // mips-5k
-        (Span(1206, 1213), 27), // mips/5k
-        (Span(1182, 1189), 51), // tilepro
+        (Span(348, 355), 11), // arm_ac9
+        (Span(1146, 1153), 43), // cell-be
+        (Span(569, 576), 20), // itanium
+        (Span(705, 712), 27), // mips-5k
+        (Span(1314, 1321), 27), // mips/5k
+        (Span(1290, 1297), 51), // tilepro
         (Span(107, 115), 5), // arm_1176
-        (Span(165, 173), 7), // arm_ac15
-        (Span(496, 504), 21), // itanium2
-        (Span(549, 557), 23), // mips-20k
-        (Span(565, 573), 24), // mips-24k
-        (Span(581, 589), 25), // mips-25k
-        (Span(597, 605), 26), // mips-34k
-        (Span(627, 635), 28), // mips-74k
-        (Span(824, 832), 34), // mips-sb1
-        (Span(1213, 1221), 23), // mips/20k
-        (Span(1221, 1229), 24), // mips/24k
-        (Span(1229, 1237), 25), // mips/25k
-        (Span(1237, 1245), 26), // mips/34k
-        (Span(1245, 1253), 28), // mips/74k
-        (Span(832, 840), 34), // mips/sb1
-        (Span(635, 643), 28), // mips_74k
-        (Span(925, 933), 37), // ppc-7450
-        (Span(941, 949), 38), // ppc-e300
-        (Span(964, 972), 39), // ppc-e500
-        (Span(933, 941), 37), // ppc/7450
-        (Span(949, 957), 38), // ppc/e300
-        (Span(972, 980), 39), // ppc/e500
-        (Span(1075, 1083), 45), // s390-z10
-        (Span(1091, 1099), 46), // s390-z13
-        (Span(1083, 1091), 45), // s390/z10
-        (Span(1099, 1107), 46), // s390/z13
+        (Span(180, 188), 7), // arm_ac15
+        (Span(588, 596), 21), // itanium2
+        (Span(641, 649), 23), // mips-20k
+        (Span(657, 665), 24), // mips-24k
+        (Span(673, 681), 25), // mips-25k
+        (Span(689, 697), 26), // mips-34k
+        (Span(719, 727), 28), // mips-74k
+        (Span(916, 924), 34), // mips-sb1
+        (Span(1321, 1329), 23), // mips/20k
+        (Span(1329, 1337), 24), // mips/24k
+        (Span(1337, 1345), 25), // mips/25k
+        (Span(1345, 1353), 26), // mips/34k
+        (Span(1353, 1361), 28), // mips/74k
+        (Span(924, 932), 34), // mips/sb1
+        (Span(727, 735), 28), // mips_74k
+        (Span(1017, 1025), 37), // ppc-7450
+        (Span(1041, 1049), 38), // ppc-e300
+        (Span(1064, 1072), 39), // ppc-e500
+        (Span(1025, 1033), 37), // ppc/7450
+        (Span(1049, 1057), 38), // ppc/e300
+        (Span(1072, 1080), 39), // ppc/e500
+        (Span(1033, 1041), 37), // ppc_7450
+        (Span(1080, 1088), 39), // ppc_e500
+        (Span(1183, 1191), 45), // s390-z10
+        (Span(1199, 1207), 46), // s390-z13
+        (Span(1191, 1199), 45), // s390/z10
+        (Span(1207, 1215), 46), // s390/z13
         (Span(0, 9), 0), // alpha-ev4
         (Span(24, 33), 1), // alpha-ev5
         (Span(42, 51), 2), // alpha-ev6
@@ -359,66 +377,72 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(51, 60), 2), // alpha/ev6
         (Span(115, 124), 5), // arm/armv6
         (Span(146, 155), 6), // arm/armv7
-        (Span(211, 220), 9), // armv7-ca5
-        (Span(233, 242), 10), // armv7-ca7
-        (Span(262, 271), 11), // armv7-ca9
-        (Span(468, 477), 19), // ia64/ia64
-        (Span(1020, 1029), 42), // ppc-e6500
-        (Span(1029, 1038), 42), // ppc/e6500
-        (Span(1107, 1116), 47), // s390-z196
-        (Span(1116, 1125), 47), // s390/z196
+        (Span(258, 267), 9), // armv7-ca5
+        (Span(295, 304), 10), // armv7-ca7
+        (Span(339, 348), 11), // armv7-ca9
+        (Span(560, 569), 19), // ia64/ia64
+        (Span(1128, 1137), 42), // ppc-e6500
+        (Span(1137, 1146), 42), // ppc/e6500
+        (Span(1215, 1224), 47), // s390-z196
+        (Span(1224, 1233), 47), // s390/z196
         (Span(60, 70), 3), // alpha-ev67
         (Span(70, 80), 3), // alpha/ev67
-        (Span(395, 405), 15), // arm-mpcore
-        (Span(405, 415), 15), // arm/mpcore
-        (Span(155, 165), 7), // armv7-ca15
-        (Span(187, 197), 8), // armv7-ca17
-        (Span(517, 527), 22), // mips-1004k
-        (Span(1253, 1263), 22), // mips/1004k
-        (Span(980, 990), 40), // ppc-e500mc
-        (Span(1000, 1010), 41), // ppc-e500v2
-        (Span(990, 1000), 40), // ppc/e500mc
-        (Span(1010, 1020), 41), // ppc/e500v2
-        (Span(302, 312), 12), // qcom_krait
-        (Span(1125, 1135), 48), // s390-zec12
-        (Span(1263, 1273), 48), // s390/zec12
+        (Span(487, 497), 15), // arm-mpcore
+        (Span(497, 507), 15), // arm/mpcore
+        (Span(170, 180), 7), // armv7-ca15
+        (Span(218, 228), 8), // armv7-ca17
+        (Span(609, 619), 22), // mips-1004k
+        (Span(1361, 1371), 22), // mips/1004k
+        (Span(1088, 1098), 40), // ppc-e500mc
+        (Span(1108, 1118), 41), // ppc-e500v2
+        (Span(1098, 1108), 40), // ppc/e500mc
+        (Span(1118, 1128), 41), // ppc/e500v2
+        (Span(394, 404), 12), // qcom_krait
+        (Span(1233, 1243), 48), // s390-zec12
+        (Span(1371, 1381), 48), // s390/zec12
         (Span(80, 91), 4), // alpha-pca56
         (Span(91, 102), 4), // alpha/pca56
-        (Span(415, 426), 16), // arm-xscale1
-        (Span(437, 448), 17), // arm-xscale2
-        (Span(426, 437), 16), // arm/xscale1
-        (Span(448, 459), 17), // arm/xscale2
-        (Span(291, 302), 12), // armv7-krait
-        (Span(695, 706), 30), // mips-r10000
-        (Span(739, 750), 31), // mips-r12000
-        (Span(761, 772), 32), // mips-rm7000
-        (Span(802, 813), 33), // mips-rm9000
-        (Span(860, 871), 35), // mips-vr5432
-        (Span(903, 914), 36), // mips-vr5500
-        (Span(706, 717), 30), // mips/r10000
-        (Span(750, 761), 31), // mips/r12000
-        (Span(772, 783), 32), // mips/rm7000
-        (Span(813, 824), 33), // mips/rm9000
-        (Span(871, 882), 35), // mips/vr5432
-        (Span(914, 925), 36), // mips/vr5500
-        (Span(1151, 1162), 49), // tile/tile64
-        (Span(1171, 1182), 50), // tile/tilegx
-        (Span(484, 496), 20), // ia64/itanium
-        (Span(1189, 1201), 51), // tile/tilepro
-        (Span(220, 233), 9), // arm/armv7-ca5
-        (Span(249, 262), 10), // arm/armv7-ca7
-        (Span(278, 291), 11), // arm/armv7-ca9
-        (Span(504, 517), 21), // ia64/itanium2
-        (Span(1045, 1058), 43), // ppc64/cell-be
-        (Span(173, 187), 7), // arm/armv7-ca15
-        (Span(197, 211), 8), // arm/armv7-ca17
-        (Span(327, 341), 13), // armv7-scorpion
-        (Span(651, 665), 29), // mips-loongson2
-        (Span(665, 679), 29), // mips/loongson2
-        (Span(312, 327), 12), // arm/armv7-krait
-        (Span(359, 375), 14), // armv7-scorpionmp
-        (Span(341, 359), 13), // arm/armv7-scorpion
-        (Span(375, 395), 14), // arm/armv7-scorpionmp
+        (Span(507, 518), 16), // arm-xscale1
+        (Span(529, 540), 17), // arm-xscale2
+        (Span(518, 529), 16), // arm/xscale1
+        (Span(540, 551), 17), // arm/xscale2
+        (Span(383, 394), 12), // armv7-krait
+        (Span(787, 798), 30), // mips-r10000
+        (Span(831, 842), 31), // mips-r12000
+        (Span(853, 864), 32), // mips-rm7000
+        (Span(894, 905), 33), // mips-rm9000
+        (Span(952, 963), 35), // mips-vr5432
+        (Span(995, 1006), 36), // mips-vr5500
+        (Span(798, 809), 30), // mips/r10000
+        (Span(842, 853), 31), // mips/r12000
+        (Span(864, 875), 32), // mips/rm7000
+        (Span(905, 916), 33), // mips/rm9000
+        (Span(963, 974), 35), // mips/vr5432
+        (Span(1006, 1017), 36), // mips/vr5500
+        (Span(1259, 1270), 49), // tile/tile64
+        (Span(1279, 1290), 50), // tile/tilegx
+        (Span(576, 588), 20), // ia64/itanium
+        (Span(1297, 1309), 51), // tile/tilepro
+        (Span(267, 280), 9), // arm/armv7-ca5
+        (Span(311, 324), 10), // arm/armv7-ca7
+        (Span(355, 368), 11), // arm/armv7-ca9
+        (Span(596, 609), 21), // ia64/itanium2
+        (Span(1153, 1166), 43), // ppc64/cell-be
+        (Span(188, 202), 7), // arm/armv7-ca15
+        (Span(228, 242), 8), // arm/armv7-ca17
+        (Span(419, 433), 13), // armv7-scorpion
+        (Span(743, 757), 29), // mips-loongson2
+        (Span(757, 771), 29), // mips/loongson2
+        (Span(404, 419), 12), // arm/armv7-krait
+        (Span(280, 295), 9), // armv7_cortex_a5
+        (Span(324, 339), 10), // armv7_cortex_a7
+        (Span(155, 170), 6), // armv7_cortex_a8
+        (Span(368, 383), 11), // armv7_cortex_a9
+        (Span(451, 467), 14), // armv7-scorpionmp
+        (Span(202, 218), 7), // armv7_cortex_a15
+        (Span(242, 258), 8), // armv7_cortex_a17
+        (Span(433, 451), 13), // arm/armv7-scorpion
+        (Span(467, 487), 14), // arm/armv7-scorpionmp
     ],
     identities: &[
     ],

@@ -12,6 +12,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
     text: "\
         power8\
         ppc64/power8\
+        ppc_power8\
         CYCLES\
         power9\
         ppc64/power9\
@@ -21,32 +22,34 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         power-architected\
         ppc64/architected_events_v1",
     cpus: &[
-        CpuRecord { name: Span(0, 6), aliases: Span(0, 1), cores: Span(0, 1), typical: Some(CpuIdentity::Power { pvr: 0x004d_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power8
-        CpuRecord { name: Span(24, 30), aliases: Span(1, 2), cores: Span(1, 2), typical: Some(CpuIdentity::Power { pvr: 0x004e_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power9
-        CpuRecord { name: Span(42, 49), aliases: Span(2, 3), cores: Span(2, 3), typical: Some(CpuIdentity::Power { pvr: 0x0080_0000 }), default_event: Some((Span(56, 62), 0x0, 100000)), is_core_type: false }, // power10
-        CpuRecord { name: Span(62, 79), aliases: Span(3, 4), cores: Span(3, 4), typical: None, default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power-architected
+        CpuRecord { name: Span(0, 6), aliases: Span(0, 2), cores: Span(0, 1), typical: Some(CpuIdentity::Power { pvr: 0x004d_0000 }), default_event: Some((Span(28, 34), 0x0, 100000)), is_core_type: false }, // power8
+        CpuRecord { name: Span(34, 40), aliases: Span(2, 3), cores: Span(1, 2), typical: Some(CpuIdentity::Power { pvr: 0x004e_0000 }), default_event: Some((Span(28, 34), 0x0, 100000)), is_core_type: false }, // power9
+        CpuRecord { name: Span(52, 59), aliases: Span(3, 4), cores: Span(2, 3), typical: Some(CpuIdentity::Power { pvr: 0x0080_0000 }), default_event: Some((Span(66, 72), 0x0, 100000)), is_core_type: false }, // power10
+        CpuRecord { name: Span(72, 89), aliases: Span(4, 5), cores: Span(3, 4), typical: None, default_event: Some((Span(28, 34), 0x0, 100000)), is_core_type: false }, // power-architected
     ],
     cores: &[
         CoreRecord { name: Span(0, 6), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 88350 }, // power8
-        CoreRecord { name: Span(24, 30), family: Family::Power9, core_type: None, counters: 0x3f, counters_without_smt: None, table: 145564 }, // power9
-        CoreRecord { name: Span(42, 49), family: Family::Power10, core_type: None, counters: 0x3f, counters_without_smt: None, table: 252831 }, // power10
-        CoreRecord { name: Span(62, 79), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 257074 }, // power-architected
+        CoreRecord { name: Span(34, 40), family: Family::Power9, core_type: None, counters: 0x3f, counters_without_smt: None, table: 145564 }, // power9
+        CoreRecord { name: Span(52, 59), family: Family::Power10, core_type: None, counters: 0x3f, counters_without_smt: None, table: 252831 }, // power10
+        CoreRecord { name: Span(72, 89), family: Family::Power8, core_type: None, counters: 0x3f, counters_without_smt: None, table: 257074 }, // power-architected
     ],
     aliases: &[
         Span(6, 18), // ppc64/power8
-        Span(30, 42), // ppc64/power9
-        Span(49, 56), // power11
-        Span(79, 106), // ppc64/architected_events_v1
+        Span(18, 28), // ppc_power8
+        Span(40, 52), // ppc64/power9
+        Span(59, 66), // power11
+        Span(89, 116), // ppc64/architected_events_v1
     ],
     names: &[
         (Span(0, 6), 0), // power8
-        (Span(24, 30), 1), // power9
-        (Span(42, 49), 2), // power10
-        (Span(49, 56), 2), // power11
+        (Span(34, 40), 1), // power9
+        (Span(52, 59), 2), // power10
+        (Span(59, 66), 2), // power11
+        (Span(18, 28), 0), // ppc_power8
         (Span(6, 18), 0), // ppc64/power8
-        (Span(30, 42), 1), // ppc64/power9
-        (Span(62, 79), 3), // power-architected
-        (Span(79, 106), 3), // ppc64/architected_events_v1
+        (Span(40, 52), 1), // ppc64/power9
+        (Span(72, 89), 3), // power-architected
+        (Span(89, 116), 3), // ppc64/architected_events_v1
     ],
     identities: &[
         (Pattern::Power(0x4d, 0x0, 0xffff), 0),

@@ -16,6 +16,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         ppc970\
         970\
         ppc64/970\
+        ppc_970\
         ppc970mp\
         970mp\
         ppc64/970MP\
@@ -35,62 +36,64 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         ppc64/970mp",
     cpus: &[
         CpuRecord { name: Span(0, 6), aliases: Span(0, 1), cores: Span(0, 1), typical: Some(CpuIdentity::Power { pvr: 0x0035_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power4
-        CpuRecord { name: Span(24, 30), aliases: Span(1, 3), cores: Span(1, 2), typical: Some(CpuIdentity::Power { pvr: 0x0039_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc970
-        CpuRecord { name: Span(42, 50), aliases: Span(3, 5), cores: Span(2, 3), typical: Some(CpuIdentity::Power { pvr: 0x0044_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc970mp
-        CpuRecord { name: Span(66, 72), aliases: Span(5, 6), cores: Span(3, 4), typical: Some(CpuIdentity::Power { pvr: 0x003a_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5
-        CpuRecord { name: Span(84, 91), aliases: Span(6, 8), cores: Span(4, 5), typical: Some(CpuIdentity::Power { pvr: 0x003b_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5+
-        CpuRecord { name: Span(111, 119), aliases: Span(8, 9), cores: Span(5, 6), typical: Some(CpuIdentity::Power { pvr: 0x003b_0300 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5++
-        CpuRecord { name: Span(133, 139), aliases: Span(9, 10), cores: Span(6, 7), typical: Some(CpuIdentity::Power { pvr: 0x003e_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power6
-        CpuRecord { name: Span(151, 157), aliases: Span(10, 11), cores: Span(7, 8), typical: Some(CpuIdentity::Power { pvr: 0x003f_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power7
-        CpuRecord { name: Span(169, 173), aliases: Span(11, 12), cores: Span(8, 9), typical: Some(CpuIdentity::Power { pvr: 0x0090_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // pa6t
+        CpuRecord { name: Span(24, 30), aliases: Span(1, 4), cores: Span(1, 2), typical: Some(CpuIdentity::Power { pvr: 0x0039_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc970
+        CpuRecord { name: Span(49, 57), aliases: Span(4, 6), cores: Span(2, 3), typical: Some(CpuIdentity::Power { pvr: 0x0044_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // ppc970mp
+        CpuRecord { name: Span(73, 79), aliases: Span(6, 7), cores: Span(3, 4), typical: Some(CpuIdentity::Power { pvr: 0x003a_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5
+        CpuRecord { name: Span(91, 98), aliases: Span(7, 9), cores: Span(4, 5), typical: Some(CpuIdentity::Power { pvr: 0x003b_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5+
+        CpuRecord { name: Span(118, 126), aliases: Span(9, 10), cores: Span(5, 6), typical: Some(CpuIdentity::Power { pvr: 0x003b_0300 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power5++
+        CpuRecord { name: Span(140, 146), aliases: Span(10, 11), cores: Span(6, 7), typical: Some(CpuIdentity::Power { pvr: 0x003e_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power6
+        CpuRecord { name: Span(158, 164), aliases: Span(11, 12), cores: Span(7, 8), typical: Some(CpuIdentity::Power { pvr: 0x003f_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // power7
+        CpuRecord { name: Span(176, 180), aliases: Span(12, 13), cores: Span(8, 9), typical: Some(CpuIdentity::Power { pvr: 0x0090_0000 }), default_event: Some((Span(18, 24), 0x0, 100000)), is_core_type: false }, // pa6t
     ],
     cores: &[
         CoreRecord { name: Span(0, 6), family: Family::Power4, core_type: None, counters: 0xff, counters_without_smt: None, table: 67498 }, // power4
         CoreRecord { name: Span(24, 30), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 122387 }, // ppc970
-        CoreRecord { name: Span(42, 50), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 174399 }, // ppc970mp
-        CoreRecord { name: Span(66, 72), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 301492 }, // power5
-        CoreRecord { name: Span(84, 91), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 416507 }, // power5+
-        CoreRecord { name: Span(111, 119), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 533686 }, // power5++
-        CoreRecord { name: Span(133, 139), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 661912 }, // power6
-        CoreRecord { name: Span(151, 157), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 867847 }, // power7
-        CoreRecord { name: Span(169, 173), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 871861 }, // pa6t
+        CoreRecord { name: Span(49, 57), family: Family::Ppc970, core_type: None, counters: 0xff, counters_without_smt: None, table: 174399 }, // ppc970mp
+        CoreRecord { name: Span(73, 79), family: Family::Power5, core_type: None, counters: 0x3f, counters_without_smt: None, table: 301492 }, // power5
+        CoreRecord { name: Span(91, 98), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 416507 }, // power5+
+        CoreRecord { name: Span(118, 126), family: Family::Power5Plus, core_type: None, counters: 0x3f, counters_without_smt: None, table: 533686 }, // power5++
+        CoreRecord { name: Span(140, 146), family: Family::Power6, core_type: None, counters: 0xf, counters_without_smt: None, table: 661912 }, // power6
+        CoreRecord { name: Span(158, 164), family: Family::Power7, core_type: None, counters: 0x3f, counters_without_smt: None, table: 867847 }, // power7
+        CoreRecord { name: Span(176, 180), family: Family::Pa6t, core_type: None, counters: 0x3f, counters_without_smt: None, table: 871861 }, // pa6t
     ],
     aliases: &[
         Span(6, 18), // ppc64/power4
         Span(30, 33), // 970
         Span(33, 42), // ppc64/970
-        Span(50, 55), // 970mp
-        Span(55, 66), // ppc64/970MP
-        Span(72, 84), // ppc64/power5
-        Span(91, 98), // power5p
-        Span(98, 111), // ppc64/power5+
-        Span(119, 133), // ppc64/power5++
-        Span(139, 151), // ppc64/power6
-        Span(157, 169), // ppc64/power7
-        Span(173, 183), // ppc64/pa6t
+        Span(42, 49), // ppc_970
+        Span(57, 62), // 970mp
+        Span(62, 73), // ppc64/970MP
+        Span(79, 91), // ppc64/power5
+        Span(98, 105), // power5p
+        Span(105, 118), // ppc64/power5+
+        Span(126, 140), // ppc64/power5++
+        Span(146, 158), // ppc64/power6
+        Span(164, 176), // ppc64/power7
+        Span(180, 190), // ppc64/pa6t
     ],
     names: &[
         (Span(30, 33), 1), // 970
-        (Span(169, 173), 8), // pa6t
-        (Span(50, 55), 2), // 970mp
+        (Span(176, 180), 8), // pa6t
+        (Span(57, 62), 2), // 970mp
         (Span(0, 6), 0), // power4
-        (Span(66, 72), 3), // power5
-        (Span(133, 139), 6), // power6
-        (Span(151, 157), 7), // power7
+        (Span(73, 79), 3), // power5
+        (Span(140, 146), 6), // power6
+        (Span(158, 164), 7), // power7
         (Span(24, 30), 1), // ppc970
-        (Span(84, 91), 4), // power5+
-        (Span(91, 98), 4), // power5p
-        (Span(111, 119), 5), // power5++
-        (Span(42, 50), 2), // ppc970mp
+        (Span(91, 98), 4), // power5+
+        (Span(98, 105), 4), // power5p
+        (Span(42, 49), 1), // ppc_970
+        (Span(118, 126), 5), // power5++
+        (Span(49, 57), 2), // ppc970mp
         (Span(33, 42), 1), // ppc64/970
-        (Span(173, 183), 8), // ppc64/pa6t
-        (Span(183, 194), 2), // ppc64/970mp
+        (Span(180, 190), 8), // ppc64/pa6t
+        (Span(190, 201), 2), // ppc64/970mp
         (Span(6, 18), 0), // ppc64/power4
-        (Span(72, 84), 3), // ppc64/power5
-        (Span(139, 151), 6), // ppc64/power6
-        (Span(157, 169), 7), // ppc64/power7
-        (Span(98, 111), 4), // ppc64/power5+
-        (Span(119, 133), 5), // ppc64/power5++
+        (Span(79, 91), 3), // ppc64/power5
+        (Span(146, 158), 6), // ppc64/power6
+        (Span(164, 176), 7), // ppc64/power7
+        (Span(105, 118), 4), // ppc64/power5+
+        (Span(126, 140), 5), // ppc64/power5++
     ],
     identities: &[
         (Pattern::Power(0x35, 0x0, 0xffff), 0),

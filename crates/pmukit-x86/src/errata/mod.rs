@@ -86,6 +86,13 @@ impl Errata {
 }
 
 impl X86Pmu {
+    /// The counters that would miscount `request`, and that Linux may still choose for it.
+    pub fn unsafe_under_linux(&self, request: &Request) -> CounterSet {
+        let mut in_both_modes = *request;
+        in_both_modes.privilege = Privilege::default();
+        (self.errata.avoided(request) - self.errata.avoided(&in_both_modes)) & self.counters()
+    }
+
     /// Whether any event of this processor [leaks](X86Pmu::leaks).
     pub fn has_leaks(&self) -> bool {
         self.smt && self.errata.leaking_codes().next().is_some()

@@ -85,6 +85,9 @@ pub(crate) const INSTR_RETIRED: usize = 38;
 pub(crate) const UOPS_TYPE: usize = 40;
 pub(crate) const MISPRED_BRANCH_RETIRED: usize = 42;
 
+/// The events that cannot tell the hyper-threads apart: those that Linux marks as shared.
+pub(crate) const FOR_BOTH_THREADS: [usize; 13] = [0, 8, 12, 15, 16, 17, 18, 19, 20, 21, 22, 30, 45];
+
 /// PEBS_ENABLE and PEBS_MATRIX_VERT for each replay metric, in Linux's order. The first is none.
 pub(super) const REPLAY_METRICS: [(u32, u32); 10] = [
     (0, 0),

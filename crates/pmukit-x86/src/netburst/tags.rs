@@ -73,6 +73,15 @@ pub(crate) fn needs(request: &Request) -> Vec<Need> {
 }
 
 impl X86Pmu {
+    /// Whether a Pentium 4 counts `request` for both hyper-threads whichever asks, and it tags
+    /// nothing, so that counting it on both would only count everything twice.
+    pub fn covers_both_threads(&self, request: &Request) -> bool {
+        let number = request.selection.routes.first().and_then(events::number_of);
+        matches!(self.scheme, Scheme::NetBurst(_))
+            && request.selection.tagging.tags == 0
+            && number.is_some_and(|number| events::FOR_BOTH_THREADS.contains(&number))
+    }
+
     /// Whether `follower` counts what `leader` tags, as some events of the Pentium 4 do.
     pub fn relies_on(&self, follower: &Request, leader: &Request) -> bool {
         matches!(self.scheme, Scheme::NetBurst(_))

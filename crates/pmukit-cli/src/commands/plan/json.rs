@@ -38,6 +38,11 @@ struct Pass<'a> {
 struct Event<'a> {
     index: usize,
     name: &'a str,
+    /// The preset that it is a term of, and what its count is multiplied by there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sum: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<i32>,
     #[serde(flatten)]
     counter: CounterNumber,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +95,7 @@ impl<'a> Plan<'a> {
     pub(super) fn new(report: &'a Report<'a>, text: Option<String>) -> Self {
         Self {
             cpu: report.target.name(),
-            passes: report.passes.iter().map(|pass| Pass::new(report.target, pass)).collect(),
+            passes: report.passes.iter().map(|pass| Pass::new(report, pass)).collect(),
             fewest: report.plan.is_fewest(),
             conflict: report.plan.conflict().map(|conflict| Conflict::new(report.target, conflict)),
             without_counter: report.without_counter(),
@@ -114,12 +119,14 @@ impl<'a> Plan<'a> {
 
 impl<'a> Pass<'a> {
     fn new(
-        target: &'a Target,
+        Report { target, events, .. }: &'a Report<'a>,
         PassReport { pass, program, still_fitting }: &'a PassReport<'a>,
     ) -> Self {
         let event = |(position, event): (usize, &'a PlacedEvent)| Event {
             index: event.index,
             name: &event.name,
+            sum: events[event.index].term.as_ref().map(|term| &*term.sum),
+            weight: events[event.index].term.as_ref().map(|term| term.weight),
             counter: event.counter.into(),
             escr: event.escr.as_deref(),
             read: program.reads.get(position).map(Read::from),

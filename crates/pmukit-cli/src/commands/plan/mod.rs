@@ -1,5 +1,6 @@
 //! `pmukit plan`: counters, passes and register writes, or why the events clash.
 
+mod group;
 mod json;
 mod text;
 
@@ -7,7 +8,9 @@ use std::num::NonZeroU64;
 
 use pmukit::Target;
 use pmukit::plan::{HyperThread, Pass, Plan, PlanError, PlanOptions};
-use pmukit_core::{Counter, CounterSet, Family, Program, ResolvedEvent, SourceKind};
+use pmukit_core::{
+    Counter, CounterSet, Family, GroupNumber, Program, ResolvedEvent, Source, SourceKind,
+};
 
 use crate::args::{BareEventArgs, TargetArgs};
 use crate::output;
@@ -25,6 +28,9 @@ pub(crate) struct Args {
     /// Counters that someone else holds, from 0, such as 0,3 or 0-1,fixed1
     #[arg(long, value_name = "COUNTERS", value_delimiter = ',', value_parser = parse_counters)]
     reserve: Vec<CounterSet>,
+    /// Use this group of a POWER CPU, as `list groups` numbers them [default events: all of it]
+    #[arg(long, value_name = "NUMBER")]
+    group: Option<u16>,
     /// List the events that would still fit
     #[arg(long, conflicts_with = "to")]
     also: bool,
@@ -97,7 +103,10 @@ struct PassReport<'a> {
 pub(crate) fn run(args: Args) -> Outcome {
     let target = args.target.target()?;
     let options = options(&args, &target)?;
-    let mut events = args.events.required()?.resolve(&target)?;
+    let mut events = match options.group {
+        Some(number) => group::events(&target, number, &args.events)?,
+        None => args.events.required()?.resolve(&target)?,
+    };
     for event in &mut events {
         if let Some(failure) = event.unavailable.take() {
             return Err(failure.into());
@@ -112,8 +121,8 @@ pub(crate) fn run(args: Args) -> Outcome {
         }
         outcome => outcome?,
     };
-    let report = Report::new(&target, &events, &plan, &options, args.also)?;
-    let exported = args.to.map(|tool| export(&plan, tool)).transpose()?;
+    let mut report = Report::new(&target, &events, &plan, &options, args.also)?;
+    let exported = args.to.map(|tool| export(&mut report, tool)).transpose()?;
     if args.json {
         output::print_json(&json::Plan::new(&report, exported))?;
         return Ok(Exit::Success);
@@ -133,6 +142,7 @@ fn options(args: &Args, target: &Target) -> Result<PlanOptions, Problem> {
     options.hyper_thread =
         args.hyper_thread.map(|n| if n == 0 { HyperThread::First } else { HyperThread::Second });
     options.single_pass = args.single_pass;
+    options.group = args.group.map(GroupNumber);
 
     let (name, pmus) = (target.name(), || target.cores().iter().map(|core| &core.pmu));
     if options.hyper_thread.is_some() && pmus().any(|pmu| pmu.family != Family::NetBurst) {
@@ -178,21 +188,37 @@ fn unchecked_limits(target: &Target) -> Option<String> {
     Some(format!("{overlooked}; add --cpu for a plan that fits a real CPU"))
 }
 
-fn export(plan: &Plan, tool: Tool) -> Result<String, Problem> {
+/// The text for `tool`. The report is warned of each event that it leaves out.
+fn export(report: &mut Report<'_>, tool: Tool) -> Result<String, Problem> {
+    let plan = report.plan;
     let core = plan.passes().first().map_or(0, Pass::core);
-    match tool {
-        Tool::MsrSafe => Ok(plan.allowlist()?.to_string()),
-        Tool::Wrmsr if plan.passes().is_empty() => Err(Problem::bad_input(
-            "none of these events needs a counter, so there is nothing to write",
-        )),
+    let (text, left_out): (_, Vec<_>) = match tool {
+        Tool::MsrSafe => {
+            let has_register = |it: &Source| it.request.is_some() || it.free_running.is_some();
+            let lacking = report.events.iter().filter(|it| !it.sources.iter().any(has_register));
+            (plan.allowlist()?.to_string(), lacking.map(ResolvedEvent::reading_name).collect())
+        }
         Tool::Wrmsr if plan.passes().iter().any(|pass| pass.core() != core) => {
-            Err(Problem::bad_input(
+            return Err(Problem::bad_input(
                 "a script programs one type of core, and these events count on several",
             )
-            .help("choose one for each event, as in cpu_core/cycles/ or cpu_atom/cycles/"))
+            .help("choose one for each event, as in cpu_core/cycles/ or cpu_atom/cycles/"));
         }
-        Tool::Wrmsr => Ok(plan.wrmsr_script(core)?.to_string()),
+        Tool::Wrmsr => {
+            let script = plan.wrmsr_script(core)?;
+            if script.is_empty() {
+                return Err(Problem::bad_input("a script can read none of these events"));
+            }
+            (script.to_string(), script.left_out().collect())
+        }
+    };
+    for name in left_out {
+        let start = format!("`{name}` is left out");
+        if !report.warnings.iter().any(|known| known.starts_with(&start)) {
+            report.warnings.push(format!("{start}: pmukit knows no register that counts it"));
+        }
     }
+    Ok(text)
 }
 
 impl<'a> Report<'a> {
