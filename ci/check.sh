@@ -38,9 +38,10 @@ step cargo xtask codegen --check
 step cargo xtask api
 step cargo xtask outside
 step cargo xtask cross
-for guest in arm64 ppc64 x86 bochs; do
+for guest in arm64 ppc64 x86; do
   step cargo xtask vm "$guest"
 done
+step cargo xtask vm bochs --cpu alderlake --cpu sapphirerapids-guest --cpu zen4
 
 printf '%s\n' '=== Summary' "${summary[@]}"
 exit $status

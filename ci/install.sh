@@ -4,7 +4,7 @@
 set -euo pipefail
 
 packages=(
-  binutils cpio g++ gcc libc6-dev
+  binutils cpio g++ gcc libc6-dev make
   golang-go linux-perf nodejs perl python3 xz-utils # independent witnesses for the tests
   strace # injects faults
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -65,7 +65,8 @@ fn has_the_expected_pmu_or_driver() {
                 "zen2-guest" => "Performance Events: AMD PMU driver",
                 other => panic!("unknown machine {other}"),
             };
-            assert!(log.contains(driver) && !log.contains("unchecked MSR access"), "{log}");
+            assert!(log.contains(driver), "{log}");
+            assert_eq!(log.lines().find(|line| line.contains("unchecked MSR access")), None);
             assert_eq!(stored(0x777, 0).unwrap_err().raw_os_error(), Some(libc::EIO));
         }
         other => panic!("unknown guest {other}"),

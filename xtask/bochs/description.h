@@ -40,7 +40,8 @@ class Description {
   // instruction. It is a whole number, so that counts are exact however the work is cut up.
   u64 rate(u64 code, u64 extra) const {
     if (auto found = rates.find(code); found != rates.end() && extra == 0) return found->second;
-    return 200 + scramble(scramble(code) + extra) % 1801;
+    // Faster than this, a 40-bit counter would outrun any real one.
+    return 130 + scramble(scramble(code) + extra) % 499;
   }
 
  private:

@@ -24,6 +24,7 @@ class Intel : public Model {
     if (has_metrics) declare(METRICS);
     declare(0x345, READ_ONLY, has_full_width_writes * bit(13) | has_metrics * bit(15));
     declare_intel_basics();
+    declare_clock(0xe7, REFERENCE_CYCLES), declare_clock(0xe8, CYCLES);
     offcore ? declare_later_cores() : declare_core_2();
   }
 
@@ -137,7 +138,6 @@ class Intel : public Model {
     declare(0x1a6), declare(0x1a7), declare(0x3f2), declare(0x3f6), declare(0x3f7);
     declare_range(0x1c8, 0x1c9), declare_range(0x680, 0x69f);  // last branches
     declare_range(0x6c0, 0x6df), declare_range(0xdc0, 0xddf);
-    declare_clock(0xe7, REFERENCE_CYCLES), declare_clock(0xe8, CYCLES);
     declare(0x34, READ_ONLY);                               // system management interrupts
     declare(0x1a4, 0x2f);                                   // prefetchers
     declare(0x198, READ_ONLY, 0x2800), declare(0x199, ANY, 0x2800), declare(0x1b0, 0xf, 6);

@@ -27,8 +27,9 @@ fn assert_running(cpu: usize) {
 #[test]
 fn it_runs_during_a_count_and_after() {
     require_guest!("bochs");
-    // Linux leaves it off in a hypervisor's guest.
-    shell("echo 1 > /proc/sys/kernel/nmi_watchdog");
+    // Linux leaves it off in a hypervisor's guest, and on the Pentium 4 loads its period only when
+    // it starts for the second time.
+    shell("for state in 0 1; do echo $state > /proc/sys/kernel/nmi_watchdog; done");
     on_each_cpu(|cpu| {
         let mut counters = through_msrs(cpu, "instructions:u,branches:u,cycles:u");
         counters.start().unwrap();

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use super::console;
 use super::debian::{self, Tools};
 use super::image::{Boot, KERNEL_ARGUMENTS};
-use super::verdict::EXIT_MARK;
 use super::x86_machines::{self, X86Machine};
 use crate::cache;
 
@@ -41,28 +41,17 @@ impl Bochs {
         Ok(Self { program: built.join("bochs"), firmware: tree.join("usr/share"), cd_tools })
     }
 
-    /// Boots the current folder's `initrd`. Shows the console afterwards, and returns it.
+    /// Boots the current folder's `initrd`.
     pub(super) fn boot(&self, sh: &Shell, boot: &Boot) -> Result<String> {
         let machine = x86_machines::named(boot.cpu)?;
         self.write_cd(sh, boot)?;
         sh.write_file("bochsrc", self.configuration(machine))?;
-        sh.write_file("console", "")?;
         let (program, seconds) = (&self.program, boot.timeout.to_string());
         let cpus = machine.cpus.iter().enumerate();
-        let output =
+        let bochs =
             cmd!(sh, "timeout --foreground --signal=KILL {seconds} {program} -q -f bochsrc")
-                .envs(cpus.map(|(index, words)| (format!("PMU_CPU_{index}"), words.join(" "))))
-                .quiet()
-                // It exits with 1 even after a clean power-off.
-                .ignore_status()
-                .output()?;
-
-        let console = String::from_utf8_lossy(&sh.read_binary_file("console")?).replace('\r', "");
-        print!("{console}");
-        if !console.contains(EXIT_MARK) {
-            eprint!("{}", String::from_utf8_lossy(&output.stderr));
-        }
-        Ok(console)
+                .envs(cpus.map(|(index, words)| (format!("PMU_CPU_{index}"), words.join(" "))));
+        console::follow(sh, bochs)
     }
 
     fn write_cd(&self, sh: &Shell, boot: &Boot) -> Result<()> {
@@ -103,7 +92,7 @@ vgaromimage: file={vga_bios:?}
 ata0-master: type=cdrom, path=cd.iso, status=inserted
 boot: cdrom
 display_library: nogui
-com1: enabled=1, mode=file, dev=console
+com1: enabled=1, mode=file, dev=/dev/stdout
 clock: sync=none
 speaker: enabled=0
 log: /dev/null

@@ -5,6 +5,7 @@
 
 mod bochs;
 mod build;
+mod console;
 mod debian;
 mod guest;
 mod image;
