@@ -92,10 +92,13 @@ fn top_down_gives_the_models_shares() {
         let result = stat("-M topdown", LONG_LOOP);
         let metrics = result["metrics"].as_array().unwrap();
         for (name, share) in shares {
-            let found = (metrics.iter().filter(|metric| metric["name"] == name))
+            // On a hybrid part the type of core follows.
+            let is_named =
+                |it: &Value| it["name"].as_str().unwrap().split(' ').next() == Some(name);
+            let found = (metrics.iter().filter(|metric| is_named(metric)))
                 .find_map(|metric| metric["value"].as_f64());
             let is_near = found.is_some_and(|value| (value - share).abs() < 1.0);
-            assert!(is_near, "CPU {cpu}: {name} is not {share}: {:#}", result["metrics"]);
+            assert!(is_near, "CPU {cpu}: {name} is not {share}, but {found:?}");
         }
     });
 }

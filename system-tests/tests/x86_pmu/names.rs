@@ -71,7 +71,13 @@ fn names(cpu: usize) -> Vec<Name> {
             let is_hybrid = Path::new("/sys/bus/event_source/devices/cpu_core").exists();
             let pmu = if is_hybrid { ["cpu_core", "cpu_atom"][cpu] } else { "cpu" };
             let spelt = |name| Name { ours: format!("{name}:u"), perfs: format!("{pmu}/{name}/u") };
-            perf::vendor_names(pmu).into_iter().map(spelt).collect()
+            // Intel has changed these events' values since perf 6.12.
+            let is_revised = |name: &String| pmu == "cpu_atom" && name.ends_with(".l3_hit");
+            perf::vendor_names(pmu)
+                .into_iter()
+                .filter(|name| !is_revised(name))
+                .map(spelt)
+                .collect()
         }
     }
 }
@@ -96,7 +102,8 @@ fn compare(count: usize) {
                 disagreements += &format!("CPU {cpu}: not {expected}: {event}\n");
             }
             let counted = counts_for_the_loop(&mut through_msrs(cpu, &name.ours))[0];
-            if counted != expected {
+            // A whole CPU's count has some of pmukit's own work in it. Two rates differ by 0.16% or more.
+            if counted.abs_diff(expected) > expected / 2000 {
                 disagreements +=
                     &format!("CPU {cpu}: {}: MSRs give {counted}, not {expected}\n", name.ours);
             }

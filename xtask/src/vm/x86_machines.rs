@@ -41,9 +41,10 @@ const SUNNY_COVE: &str = "version=5 general=8 fixed=4 width=48 full-width-writes
 const GOLDEN_COVE: &str = "version=5 general=8 fixed=4 width=48 full-width-writes
     offcore=0x012a second-offcore=0x012b metrics=0x33330a1a4c400d66
     0x01a4=120 0x02c2=48 0x019c=30 0x10ad=6 0x02a4=36 0x04a4=7
-    0x01c2=12 0x08a4=5 0x10a4=24 0x0600019c=4";
+    0x013c=15 0x01c2=12 0x08a4=5 0x10a4=24 0x0600019c=4";
 const GRACEMONT: &str = "version=5 general=6 fixed=3 width=48 full-width-writes
-    offcore=0x01b7 second-offcore=0x02b7 0x00c2=40 0x0073=10 0x0071=20 0x0074=30";
+    offcore=0x01b7 second-offcore=0x02b7
+    0x013c=15 0x00c2=40 0x0073=10 0x0071=20 0x0074=30";
 const ZEN_4: &str = "amd version=2 general=6
     0xc1=48 0x07aa=60 0x1000001a0=24 0x100001ea0=36 0x1000060a0=0
     0x1060001a0=3 0xc3=6 0x96=2 0xa2d6=10 0x02d6=15 0x1000000c2=12";
