@@ -288,3 +288,12 @@ fn an_arm_core_has_no_event_that_it_does_not_implement() {
         assert!(target.resolve(present, Syntax::Perf).is_ok(), "{cpu} {present}");
     }
 }
+
+/// OProfile 1.4's values, where libpfm or an older OProfile gives the name another default.
+#[test]
+fn a_bare_name_has_oprofiles_default_in_its_dialect() {
+    for (cpu, name, config) in [("nehalem", "LSD", 0x1a8), ("k10", "DRAM_ACCESSES", 0x3fe0)] {
+        let encoding = Target::named(cpu).unwrap().encode(name, Syntax::Ocount).unwrap();
+        assert_eq!(encoding.perf.config, config, "{name}");
+    }
+}

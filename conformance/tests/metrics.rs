@@ -80,13 +80,10 @@ fn settings(
 ) -> Option<BTreeMap<String, i32>> {
     let mut weights = BTreeMap::new();
     for (text, weight) in terms {
-        // Where a table lacks one of libpfm's names, that of the PMU which PAPI groups it with has it.
-        let relative = if text.starts_with("ix86arch::") { "ix86arch" } else { "zen4" };
-        let relative = Target::named(relative)
-            .ok()
-            .filter(|it| it.name() != "zen4" || target.name() == "zen5");
         let syntax = if text.contains(':') { Syntax::Pfm } else { syntax };
-        let mut targets = [target].into_iter().chain(&relative);
+        let architecture =
+            Target::named("ix86arch").ok().filter(|_| text.starts_with("ix86arch::"));
+        let mut targets = architecture.iter().chain([target]);
         let source = targets.find_map(|it| it.resolve(&text, syntax).ok()?.pop()?.sources.pop())?;
         let selection = source.request?.selection;
         let route = selection.routes.iter().min_by_key(|route| (route.code, route.register))?;
@@ -97,6 +94,7 @@ fn settings(
             *weights.entry(setting).or_default() += weight;
         }
     }
+    weights.retain(|_, weight| *weight != 0);
     Some(weights)
 }
 
@@ -120,18 +118,65 @@ fn papi_terms(preset: &Metric) -> Option<Vec<(String, i32)>> {
     Some(preset.events.iter().map(|event| event.name.clone()).zip(weights).collect())
 }
 
+/// PAPI's presets for the CPUs that we know, by our name for the CPU and PAPI's for the preset.
+fn papi_presets(data: &Path) -> BTreeMap<(&'static str, String), Metric> {
+    let table = files::load(data.join("upstream/papi/src/papi_events.csv")).unwrap();
+    let mut presets = BTreeMap::new();
+    for preset in table.metrics() {
+        for cpu in preset.cpus.iter().filter_map(|name| pmukit_tables::by_name(name)) {
+            presets.insert((cpu.name(), preset.name.to_string()), preset.clone());
+        }
+    }
+    presets
+}
+
+#[test]
+fn nine_in_ten_of_papis_presets_plan_and_the_rest_say_why_not() {
+    let Some(data) = reference_data() else { return };
+    let theirs = papi_presets(&data);
+    // Zen 3 falls short: PAPI takes five of its counts of instructions from an event that counts
+    // the elements of vectors.
+    for (cpu, percent) in [
+        ("icelake", 90),
+        ("icelakex", 90),
+        ("sapphirerapids", 90),
+        ("zen3", 81),
+        ("zen4", 90),
+        ("neoverse-v2", 90),
+        ("power9", 90),
+    ] {
+        let target = Target::named(cpu).unwrap();
+        let names: Vec<_> = theirs.keys().filter(|key| key.0 == cpu).map(|key| &key.1).collect();
+        let mut planned = 0;
+        for name in &names {
+            let events = target.resolve(name, Syntax::Perf).unwrap();
+            match &events[0].unavailable {
+                Some(why) => assert!(why.to_string().contains(" (PAPI"), "{why}"),
+                None => planned += usize::from(target.plan(&events, &Default::default()).is_ok()),
+            }
+        }
+        println!("{cpu}: {planned} of {}", names.len());
+        assert!(names.len() > 20 && planned * 100 >= names.len() * percent, "{cpu}: {planned}");
+    }
+}
+
+#[test]
+fn no_preset_of_papis_is_unknown() {
+    let Some(data) = reference_data() else { return };
+    let target = Target::named("p5").unwrap();
+    for (_, name) in papi_presets(&data).keys() {
+        assert!(target.resolve(name, Syntax::Perf).is_ok(), "{name}");
+    }
+    // papiStdEventDefs.h of PAPI 7.2 has 108, and its table has since gained two for half precision.
+    assert_eq!(builtin::all().filter(|entry| entry.is_preset()).count(), 110);
+    assert!(target.resolve("PAPI_L4_DCM", Syntax::Perf).is_err());
+}
+
 #[test]
 fn presets_agree_with_papi_or_say_why_not() {
     let Some(data) = reference_data() else { return };
-    let table = files::load(data.join("upstream/papi/src/papi_events.csv")).unwrap();
-    let mut theirs = BTreeMap::new();
-    for preset in table.metrics() {
-        for cpu in preset.cpus.iter().filter_map(|name| pmukit_tables::by_name(name)) {
-            theirs.insert((cpu.name(), &*preset.name), preset);
-        }
-    }
     let (mut faults, mut agreed, mut explained) = (Vec::new(), 0, 0);
-    for ((cpu, name), papi) in theirs {
+    for ((cpu, name), papi) in &papi_presets(&data) {
         let target = Target::named(cpu).unwrap();
         let ours = target.preset(name).map(|preset| preset.definitions).unwrap_or_default();
         let Some((_, ours)) = ours.into_iter().find(|(_, it)| it.variant.is_empty()) else {

@@ -128,7 +128,7 @@ fn sums_give_their_weights() {
 #[test]
 fn built_in_formulas_parse_and_presets_are_sums() {
     for entry in builtin::all() {
-        assert!(entry.definitions().next().is_some(), "{}", entry.name);
+        assert!(entry.is_preset() || entry.definitions().next().is_some(), "{}", entry.name);
         for definition in entry.definitions() {
             let formula = Formula::parse(definition.formula, Native).expect(definition.formula);
             assert!(!entry.is_preset() || formula.weights().is_some(), "{}", definition.formula);

@@ -1,7 +1,7 @@
 //! One table from several sources: the first to have a name decides what it means, and the others
 //! add only what is missing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pmukit_core::{EventFlags, Family, Selection};
 
@@ -41,6 +41,7 @@ pub(crate) fn table(core: &Core, sources: &Sources) -> Source {
         table: Source::default(),
         constraints: constraints.map(|id| Constraints::new(&sources[id])),
         has_vendor: vendor.is_some(),
+        tools_events: HashSet::new(),
     };
     let listed = core.events.iter().map(|id| (id, EventFlags::empty()));
     for (id, flags) in listed.chain(core.names.iter().map(|id| (id, EventFlags::ALIAS))) {
@@ -76,6 +77,7 @@ struct Merger<'a> {
     table: Source,
     constraints: Option<Constraints<'a>>,
     has_vendor: bool,
+    tools_events: HashSet<String>,
 }
 
 /// libpfm writes `_` for every `.` of a vendor's name but the first.
@@ -126,8 +128,12 @@ impl Merger<'_> {
             }
         }
         if kind == Kind::Tool {
-            for event in source.rows().filter(|row| earlier.get(&row.name).is_some()) {
-                self.mark_differing_default(event, source, &earlier);
+            for event in source.rows() {
+                // Of OProfile's versions, the first to have an event gives its default.
+                let is_first = self.tools_events.insert(loosely(&event.name));
+                if is_first && earlier.get(&event.name).is_some() {
+                    self.mark_differing_default(event, source, &earlier);
+                }
             }
         }
         if !self.has_vendor {
@@ -203,15 +209,18 @@ impl Merger<'_> {
         }
     }
 
-    /// The same for an event with one mask, which libpfm lacks or has moved to a fixed counter that
-    /// runs at another rate. Where they differ otherwise, OProfile's has been the wrong one.
+    /// The same for an event with one mask, which libpfm lacks, has moved to a fixed counter that
+    /// runs at another rate, or has given a threshold. Where they differ otherwise, OProfile's has been the wrong one.
     fn keep_mandatory_mask(&mut self, event: &Row, earlier: &Source) {
         let Some(known) = earlier.get(&event.name).filter(|_| !event.is_mask()) else { return };
         let [ours, theirs] = [known, event].map(|row| row.facts.selection.routes[0]);
         let lacks_it = !self.has_vendor && (ours.code, ours.unit_mask) == (theirs.code, 0);
         let is_moved = ours.code == 0 && theirs.code != 0;
         let has_masks = earlier.masks(&event.name).next().is_some();
-        if theirs.unit_mask != 0 && !has_masks && (lacks_it || is_moved) {
+        let counts_cycles = has_masks
+            && (ours.code, ours.unit_mask) == (theirs.code, theirs.unit_mask)
+            && known.facts.selection.filter != event.facts.selection.filter;
+        if theirs.unit_mask != 0 && (counts_cycles || !has_masks && (lacks_it || is_moved)) {
             let mut mask = Row { name: numbered(event), facts: event.facts };
             mask.facts.flags |= EventFlags::ALIAS | EventFlags::FALLBACK_MASK;
             self.table.add(mask);

@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 
-use crate::event_data::catalogue::Feature;
+use super::presets;
+use crate::event_data::catalogue::{self, Feature};
 use crate::event_data::metrics;
 
 pub(super) const PATH: &str = "crates/pmukit-metrics/src/builtin/generated.rs";
@@ -36,9 +37,10 @@ impl Pool {
 pub(super) fn generate(features: &[Feature]) -> Result<String> {
     let names = metrics::load(features)?;
     let (mut pool, mut name_rows, mut definition_rows) = (Pool::default(), Vec::new(), Vec::new());
+    let cores: Vec<_> = catalogue::cores(features).map(|core| &*core.name).collect();
     for name in &names {
         let first = definition_rows.len();
-        for it in &name.definitions {
+        for it in &presets::definitions(name, &names, &cores).context(name.name.clone())? {
             let texts =
                 [&it.cores.join(" "), &it.variant, &it.formula, &it.caveat, &it.unlike_papi];
             definition_rows.push(format!("    [{}],\n", pool.spans(texts)?.join(", ")));

@@ -5,6 +5,7 @@ mod errata;
 mod groups;
 pub(crate) mod merge;
 mod metrics;
+mod presets;
 mod render;
 mod validate;
 mod vendors;

@@ -1,4 +1,4 @@
-//! `event_data/metrics/`: presets and metrics. `docs/metrics.md` describes the format.
+//! `event_data/metrics/`: presets and metrics. `CONTRIBUTING.md` describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,9 +18,11 @@ pub(crate) struct Name {
     pub(crate) unit: String,
     pub(crate) description: String,
     pub(crate) definitions: Vec<Definition>,
+    /// By core: why its events are not PAPI's, or why it has none where PAPI does.
+    pub(crate) unlike_papi: BTreeMap<String, String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Definition {
     /// Empty for any core.
     pub(crate) cores: Vec<String>,
@@ -59,7 +61,9 @@ impl Reader<'_> {
             ("on", ["any"]) => self.cores.clear(),
             ("on", members @ [_, ..]) => self.cores = self.expand(members)?,
             (name, ["=", words @ ..]) => self.define(name, words)?,
-            (name, ["unlike-papi:", reason @ ..]) => self.explain(name, &reason.join(" "))?,
+            (names, ["unlike-papi:", reason @ ..]) => {
+                names.split(',').try_for_each(|name| self.explain(name, reason))?;
+            }
             _ => bail!(
                 "expected `preset`, `metric`, `family`, `on`, `NAME =` or `NAME unlike-papi:`"
             ),
@@ -81,7 +85,7 @@ impl Reader<'_> {
 
     fn define(&mut self, name: &str, words: &[&str]) -> Result<()> {
         let (name, variant) = name.split_once('.').unwrap_or((name, ""));
-        let definitions = definitions_of(&mut self.names, name)?;
+        let definitions = &mut declared(&mut self.names, name)?.definitions;
         let earlier = definitions.iter().filter(|earlier| earlier.variant == variant);
         let twice =
             earlier.flat_map(|earlier| &earlier.cores).find(|core| self.cores.contains(core));
@@ -99,35 +103,19 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Gives the present cores a copy of their definitions, with the reason.
-    fn explain(&mut self, name: &str, reason: &str) -> Result<()> {
-        let definitions = definitions_of(&mut self.names, name)?;
+    fn explain(&mut self, name: &str, reason: &[&str]) -> Result<()> {
+        let reasons = &mut declared(&mut self.names, name)?.unlike_papi;
         for core in &self.cores {
-            let position = |holds: &dyn Fn(&[String]) -> bool| {
-                definitions.iter().position(|it| it.variant.is_empty() && holds(&it.cores))
-            };
-            let position = position(&|cores| cores.contains(core)).or(position(&<[_]>::is_empty));
-            let position = position.with_context(|| format!("{core} has no {name}"))?;
-            let original = &mut definitions[position];
-            let copy = Definition {
-                cores: vec![core.clone()],
-                unlike_papi: reason.into(),
-                ..original.clone()
-            };
-            if original.cores == copy.cores {
-                *original = copy;
-            } else {
-                original.cores.retain(|other| other != core);
-                definitions.push(copy);
-            }
+            let earlier = reasons.insert(core.clone(), reason.join(" "));
+            ensure!(earlier.is_none(), "{name} has two reasons for {core}");
         }
         Ok(())
     }
 }
 
-fn definitions_of<'a>(names: &'a mut [Name], name: &str) -> Result<&'a mut Vec<Definition>> {
+fn declared<'a>(names: &'a mut [Name], name: &str) -> Result<&'a mut Name> {
     let declared = names.iter_mut().find(|declared| declared.name == name);
-    Ok(&mut declared.with_context(|| format!("{name} is not declared"))?.definitions)
+    declared.with_context(|| format!("{name} is not declared"))
 }
 
 fn declaration(name: &str, words: &[&str]) -> Name {

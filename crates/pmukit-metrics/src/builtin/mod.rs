@@ -101,6 +101,16 @@ impl Builtin {
 
     /// Its definitions on every core.
     pub fn definitions(&self) -> impl Iterator<Item = Definition> + Clone + use<> {
+        self.rows().filter(|definition| !definition.formula.is_empty())
+    }
+
+    /// Why the core whose PMU has this name lacks the preset, if PAPI has it there.
+    pub fn why_absent(&self, core: &str) -> Option<&'static str> {
+        let mut absences = self.rows().filter(|row| row.formula.is_empty());
+        absences.find(|row| row.cores().any(|name| name == core))?.unlike_papi
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Definition> + Clone + use<> {
         let rows = &generated::DEFINITIONS[self.definitions.0.into()..self.definitions.1.into()];
         rows.iter().map(|&[cores, variant, formula, caveat, unlike_papi]| Definition {
             cores: text(cores),

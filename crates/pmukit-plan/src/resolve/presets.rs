@@ -146,7 +146,10 @@ fn absence(target: &Target, spec: &Spec<'_>, preset: Builtin, variant: &str) -> 
     }
     let instead =
         if choices.is_empty() { String::new() } else { format!("; it has {}", choices.join(", ")) };
-    name.error(Kind::Unavailable, format_args!("{cpu} has no events that give {name}{instead}"))
+    let why = target.cores().iter().find_map(|core| preset.why_absent(&core.pmu.name));
+    let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
+    let message = format_args!("{cpu} has no events that give {name}{why}{instead}");
+    name.error(Kind::Unavailable, message)
 }
 
 /// Gives each sum's own group an id after those of the list's braces.

@@ -79,13 +79,13 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(122, 124), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 64841 }, // k8
         CoreRecord { name: Span(169, 185), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 127823 }, // amd10h-barcelona
         CoreRecord { name: Span(207, 222), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 143669 }, // amd10h-shanghai
-        CoreRecord { name: Span(243, 249), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 161008 }, // amd10h
-        CoreRecord { name: Span(288, 294), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 177295 }, // amd11h
-        CoreRecord { name: Span(329, 335), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 194260 }, // amd12h
-        CoreRecord { name: Span(369, 375), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 217039 }, // amd14h
-        CoreRecord { name: Span(416, 422), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 250442 }, // amd15h
-        CoreRecord { name: Span(470, 476), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 273135 }, // amd16h
-        CoreRecord { name: Span(494, 505), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 274178 }, // amd-generic
+        CoreRecord { name: Span(243, 249), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 160737 }, // amd10h
+        CoreRecord { name: Span(288, 294), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 177024 }, // amd11h
+        CoreRecord { name: Span(329, 335), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 194069 }, // amd12h
+        CoreRecord { name: Span(369, 375), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 216848 }, // amd14h
+        CoreRecord { name: Span(416, 422), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 250251 }, // amd15h
+        CoreRecord { name: Span(470, 476), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 272944 }, // amd16h
+        CoreRecord { name: Span(494, 505), family: Family::Amd, core_type: None, counters: 0xf, counters_without_smt: None, table: 273987 }, // amd-generic
     ],
     aliases: &[
         Span(2, 8), // athlon

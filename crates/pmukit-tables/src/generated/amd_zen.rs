@@ -48,7 +48,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(120, 124), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 64622 }, // zen3
         CoreRecord { name: Span(148, 152), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 107727 }, // zen4
         CoreRecord { name: Span(176, 180), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 136625 }, // zen5
-        CoreRecord { name: Span(204, 208), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 167422 }, // zen6
+        CoreRecord { name: Span(204, 208), family: Family::Amd, core_type: None, counters: 0x3f, counters_without_smt: None, table: 167224 }, // zen6
     ],
     aliases: &[
         Span(39, 46), // amdzen1

@@ -124,6 +124,8 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         alderlaken\
         sierraforest\
         srf\
+        grandridge\
+        grr\
         clearwaterforest\
         cwf\
         alderlake-goldencove\
@@ -190,76 +192,78 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CpuRecord { name: Span(1047, 1054), aliases: Span(73, 77), cores: Span(31, 32), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x86, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // tremont
         CpuRecord { name: Span(1096, 1106), aliases: Span(77, 77), cores: Span(32, 33), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbe, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlaken
         CpuRecord { name: Span(1106, 1118), aliases: Span(77, 78), cores: Span(33, 34), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaf, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // sierraforest
-        CpuRecord { name: Span(1121, 1137), aliases: Span(78, 79), cores: Span(34, 35), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xdd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // clearwaterforest
-        CpuRecord { name: Span(1221, 1230), aliases: Span(79, 86), cores: Span(35, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlake
-        CpuRecord { name: Span(1140, 1160), aliases: Span(86, 87), cores: Span(35, 36), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-goldencove
-        CpuRecord { name: Span(1160, 1179), aliases: Span(87, 88), cores: Span(36, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-gracemont
-        CpuRecord { name: Span(1275, 1285), aliases: Span(88, 91), cores: Span(37, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // meteorlake
-        CpuRecord { name: Span(1230, 1252), aliases: Span(91, 91), cores: Span(37, 38), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-redwoodcove
-        CpuRecord { name: Span(1252, 1272), aliases: Span(91, 91), cores: Span(38, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-crestmont
-        CpuRecord { name: Span(1323, 1332), aliases: Span(91, 94), cores: Span(39, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // lunarlake
-        CpuRecord { name: Span(1285, 1303), aliases: Span(94, 94), cores: Span(39, 40), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-lioncove
-        CpuRecord { name: Span(1303, 1320), aliases: Span(94, 94), cores: Span(40, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-skymont
-        CpuRecord { name: Span(1389, 1398), aliases: Span(94, 98), cores: Span(41, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // arrowlake
-        CpuRecord { name: Span(1332, 1350), aliases: Span(98, 98), cores: Span(41, 42), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-lioncove
-        CpuRecord { name: Span(1350, 1367), aliases: Span(98, 98), cores: Span(42, 43), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-skymont
-        CpuRecord { name: Span(1367, 1386), aliases: Span(98, 98), cores: Span(43, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-crestmont
-        CpuRecord { name: Span(1443, 1454), aliases: Span(98, 101), cores: Span(44, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // pantherlake
-        CpuRecord { name: Span(1398, 1420), aliases: Span(101, 101), cores: Span(44, 45), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-cougarcove
-        CpuRecord { name: Span(1420, 1440), aliases: Span(101, 101), cores: Span(45, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-darkmont
-        CpuRecord { name: Span(1495, 1503), aliases: Span(101, 104), cores: Span(46, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // novalake
-        CpuRecord { name: Span(1454, 1473), aliases: Span(104, 104), cores: Span(46, 47), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-coyotecove
-        CpuRecord { name: Span(1473, 1492), aliases: Span(104, 104), cores: Span(47, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-arcticwolf
+        CpuRecord { name: Span(1121, 1131), aliases: Span(78, 79), cores: Span(34, 35), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xb6, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // grandridge
+        CpuRecord { name: Span(1134, 1150), aliases: Span(79, 80), cores: Span(35, 36), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xdd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // clearwaterforest
+        CpuRecord { name: Span(1234, 1243), aliases: Span(80, 87), cores: Span(36, 38), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // alderlake
+        CpuRecord { name: Span(1153, 1173), aliases: Span(87, 88), cores: Span(36, 37), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-goldencove
+        CpuRecord { name: Span(1173, 1192), aliases: Span(88, 89), cores: Span(37, 38), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0x97, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // alderlake-gracemont
+        CpuRecord { name: Span(1288, 1298), aliases: Span(89, 92), cores: Span(38, 40), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // meteorlake
+        CpuRecord { name: Span(1243, 1265), aliases: Span(92, 92), cores: Span(38, 39), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-redwoodcove
+        CpuRecord { name: Span(1265, 1285), aliases: Span(92, 92), cores: Span(39, 40), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xaa, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // meteorlake-crestmont
+        CpuRecord { name: Span(1336, 1345), aliases: Span(92, 95), cores: Span(40, 42), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // lunarlake
+        CpuRecord { name: Span(1298, 1316), aliases: Span(95, 95), cores: Span(40, 41), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-lioncove
+        CpuRecord { name: Span(1316, 1333), aliases: Span(95, 95), cores: Span(41, 42), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xbd, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // lunarlake-skymont
+        CpuRecord { name: Span(1402, 1411), aliases: Span(95, 99), cores: Span(42, 45), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // arrowlake
+        CpuRecord { name: Span(1345, 1363), aliases: Span(99, 99), cores: Span(42, 43), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-lioncove
+        CpuRecord { name: Span(1363, 1380), aliases: Span(99, 99), cores: Span(43, 44), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-skymont
+        CpuRecord { name: Span(1380, 1399), aliases: Span(99, 99), cores: Span(44, 45), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xc5, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // arrowlake-crestmont
+        CpuRecord { name: Span(1456, 1467), aliases: Span(99, 102), cores: Span(45, 47), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // pantherlake
+        CpuRecord { name: Span(1411, 1433), aliases: Span(102, 102), cores: Span(45, 46), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-cougarcove
+        CpuRecord { name: Span(1433, 1453), aliases: Span(102, 102), cores: Span(46, 47), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 6, model: 0xcc, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // pantherlake-darkmont
+        CpuRecord { name: Span(1508, 1516), aliases: Span(102, 105), cores: Span(47, 49), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: false }, // novalake
+        CpuRecord { name: Span(1467, 1486), aliases: Span(105, 105), cores: Span(47, 48), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-coyotecove
+        CpuRecord { name: Span(1486, 1505), aliases: Span(105, 105), cores: Span(48, 49), typical: Some(CpuIdentity::X86(X86Identity { vendor: X86Vendor(*b"GenuineIntel"), family: 18, model: 0x1, stepping: None })), default_event: Some((Span(44, 60), 0x0, 100000)), is_core_type: true }, // novalake-arcticwolf
     ],
     cores: &[
         CoreRecord { name: Span(0, 19), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1940 }, // intel-architectural
-        CoreRecord { name: Span(60, 69), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 78603 }, // nehalemep
-        CoreRecord { name: Span(115, 124), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 92145 }, // nehalemex
-        CoreRecord { name: Span(146, 159), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 149646 }, // westmereep-sp
-        CoreRecord { name: Span(197, 210), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 173803 }, // westmereep-dp
-        CoreRecord { name: Span(216, 226), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 189054 }, // westmereex
-        CoreRecord { name: Span(243, 254), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 258186 }, // sandybridge
-        CoreRecord { name: Span(290, 298), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 273825 }, // jaketown
-        CoreRecord { name: Span(329, 338), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 292874 }, // ivybridge
-        CoreRecord { name: Span(370, 377), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 304215 }, // ivytown
-        CoreRecord { name: Span(406, 413), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 349782 }, // haswell
-        CoreRecord { name: Span(441, 449), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 366222 }, // haswellx
-        CoreRecord { name: Span(476, 485), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 445555 }, // broadwell
-        CoreRecord { name: Span(517, 527), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 458401 }, // broadwellx
-        CoreRecord { name: Span(556, 567), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 506566 }, // broadwellde
-        CoreRecord { name: Span(567, 574), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 587061 }, // skylake
-        CoreRecord { name: Span(645, 653), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 623568 }, // skylakex
-        CoreRecord { name: Span(674, 686), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 942197 }, // cascadelakex
-        CoreRecord { name: Span(689, 696), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1005153 }, // icelake
-        CoreRecord { name: Span(712, 720), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1052946 }, // icelakex
-        CoreRecord { name: Span(741, 750), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1068747 }, // tigerlake
-        CoreRecord { name: Span(753, 763), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1073779 }, // rocketlake
-        CoreRecord { name: Span(766, 780), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1131352 }, // sapphirerapids
-        CoreRecord { name: Span(783, 796), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1142626 }, // emeraldrapids
-        CoreRecord { name: Span(799, 812), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1159037 }, // graniterapids
-        CoreRecord { name: Span(815, 822), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1200359 }, // bonnell
-        CoreRecord { name: Span(845, 855), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1226934 }, // silvermont
-        CoreRecord { name: Span(901, 915), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightslanding
-        CoreRecord { name: Span(937, 948), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1243405 }, // knightsmill
-        CoreRecord { name: Span(951, 959), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1275399 }, // goldmont
-        CoreRecord { name: Span(994, 1006), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1291595 }, // goldmontplus
-        CoreRecord { name: Span(1047, 1054), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1295601 }, // tremont
-        CoreRecord { name: Span(1096, 1106), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlaken
-        CoreRecord { name: Span(1106, 1118), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1341542 }, // sierraforest
-        CoreRecord { name: Span(1121, 1137), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1358597 }, // clearwaterforest
-        CoreRecord { name: Span(1140, 1160), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1371460 }, // alderlake-goldencove
-        CoreRecord { name: Span(1160, 1179), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1320078 }, // alderlake-gracemont
-        CoreRecord { name: Span(1230, 1252), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1394850 }, // meteorlake-redwoodcove
-        CoreRecord { name: Span(1252, 1272), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1401118 }, // meteorlake-crestmont
-        CoreRecord { name: Span(1285, 1303), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1429319 }, // lunarlake-lioncove
-        CoreRecord { name: Span(1303, 1320), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1443199 }, // lunarlake-skymont
-        CoreRecord { name: Span(1332, 1350), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1448933 }, // arrowlake-lioncove
-        CoreRecord { name: Span(1350, 1367), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1454101 }, // arrowlake-skymont
-        CoreRecord { name: Span(1367, 1386), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1457597 }, // arrowlake-crestmont
-        CoreRecord { name: Span(1398, 1420), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1467545 }, // pantherlake-cougarcove
-        CoreRecord { name: Span(1420, 1440), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1472304 }, // pantherlake-darkmont
-        CoreRecord { name: Span(1454, 1473), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1493891 }, // novalake-coyotecove
-        CoreRecord { name: Span(1473, 1492), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1496685 }, // novalake-arcticwolf
+        CoreRecord { name: Span(60, 69), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 78674 }, // nehalemep
+        CoreRecord { name: Span(115, 124), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 92232 }, // nehalemex
+        CoreRecord { name: Span(146, 159), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 149733 }, // westmereep-sp
+        CoreRecord { name: Span(197, 210), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 173890 }, // westmereep-dp
+        CoreRecord { name: Span(216, 226), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 189141 }, // westmereex
+        CoreRecord { name: Span(243, 254), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 258273 }, // sandybridge
+        CoreRecord { name: Span(290, 298), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 273912 }, // jaketown
+        CoreRecord { name: Span(329, 338), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 292961 }, // ivybridge
+        CoreRecord { name: Span(370, 377), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 304302 }, // ivytown
+        CoreRecord { name: Span(406, 413), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 349869 }, // haswell
+        CoreRecord { name: Span(441, 449), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 366309 }, // haswellx
+        CoreRecord { name: Span(476, 485), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 445642 }, // broadwell
+        CoreRecord { name: Span(517, 527), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 458488 }, // broadwellx
+        CoreRecord { name: Span(556, 567), family: Family::Intel { version: 3 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 490377 }, // broadwellde
+        CoreRecord { name: Span(567, 574), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 570872 }, // skylake
+        CoreRecord { name: Span(645, 653), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 607379 }, // skylakex
+        CoreRecord { name: Span(674, 686), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: Some(0x7000000ff), table: 926008 }, // cascadelakex
+        CoreRecord { name: Span(689, 696), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 987694 }, // icelake
+        CoreRecord { name: Span(712, 720), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1035409 }, // icelakex
+        CoreRecord { name: Span(741, 750), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1051210 }, // tigerlake
+        CoreRecord { name: Span(753, 763), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1056242 }, // rocketlake
+        CoreRecord { name: Span(766, 780), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1113815 }, // sapphirerapids
+        CoreRecord { name: Span(783, 796), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1125089 }, // emeraldrapids
+        CoreRecord { name: Span(799, 812), family: Family::Intel { version: 5 }, core_type: None, counters: 0xf000000ff, counters_without_smt: None, table: 1141440 }, // graniterapids
+        CoreRecord { name: Span(815, 822), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1182762 }, // bonnell
+        CoreRecord { name: Span(845, 855), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1209337 }, // silvermont
+        CoreRecord { name: Span(901, 915), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1225880 }, // knightslanding
+        CoreRecord { name: Span(937, 948), family: Family::Intel { version: 3 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 1225880 }, // knightsmill
+        CoreRecord { name: Span(951, 959), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1257814 }, // goldmont
+        CoreRecord { name: Span(994, 1006), family: Family::Intel { version: 4 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1274010 }, // goldmontplus
+        CoreRecord { name: Span(1047, 1054), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000000f, counters_without_smt: None, table: 1302901 }, // tremont
+        CoreRecord { name: Span(1096, 1106), family: Family::Intel { version: 5 }, core_type: None, counters: 0x70000003f, counters_without_smt: None, table: 1327378 }, // alderlaken
+        CoreRecord { name: Span(1106, 1118), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1348779 }, // sierraforest
+        CoreRecord { name: Span(1121, 1131), family: Family::Intel { version: 5 }, core_type: None, counters: 0x7000000ff, counters_without_smt: None, table: 1361022 }, // grandridge
+        CoreRecord { name: Span(1134, 1150), family: Family::Intel { version: 6 }, core_type: None, counters: 0x77000000ff, counters_without_smt: None, table: 1377995 }, // clearwaterforest
+        CoreRecord { name: Span(1153, 1173), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 1 }), counters: 0xf000000ff, counters_without_smt: None, table: 1390858 }, // alderlake-goldencove
+        CoreRecord { name: Span(1173, 1192), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 1 }), counters: 0x70000003f, counters_without_smt: None, table: 1327378 }, // alderlake-gracemont
+        CoreRecord { name: Span(1243, 1265), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 64, native_model: 2 }), counters: 0xf000000ff, counters_without_smt: None, table: 1414002 }, // meteorlake-redwoodcove
+        CoreRecord { name: Span(1265, 1285), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1419932 }, // meteorlake-crestmont
+        CoreRecord { name: Span(1298, 1316), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1448133 }, // lunarlake-lioncove
+        CoreRecord { name: Span(1316, 1333), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1462013 }, // lunarlake-skymont
+        CoreRecord { name: Span(1345, 1363), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 3 }), counters: 0xf000003ff, counters_without_smt: None, table: 1467747 }, // arrowlake-lioncove
+        CoreRecord { name: Span(1363, 1380), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 3 }), counters: 0x77000000ff, counters_without_smt: None, table: 1472915 }, // arrowlake-skymont
+        CoreRecord { name: Span(1380, 1399), family: Family::Intel { version: 5 }, core_type: Some(CoreType { kind: 32, native_model: 2 }), counters: 0x7000000ff, counters_without_smt: None, table: 1476411 }, // arrowlake-crestmont
+        CoreRecord { name: Span(1411, 1433), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 4 }), counters: 0xf000003ff, counters_without_smt: None, table: 1486359 }, // pantherlake-cougarcove
+        CoreRecord { name: Span(1433, 1453), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 4 }), counters: 0x77000000ff, counters_without_smt: None, table: 1491118 }, // pantherlake-darkmont
+        CoreRecord { name: Span(1467, 1486), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 64, native_model: 5 }), counters: 0xf000000ff, counters_without_smt: None, table: 1512705 }, // novalake-coyotecove
+        CoreRecord { name: Span(1486, 1505), family: Family::Intel { version: 6 }, core_type: Some(CoreType { kind: 32, native_model: 5 }), counters: 0x77000000ff, counters_without_smt: None, table: 1515499 }, // novalake-arcticwolf
     ],
     aliases: &[
         Span(19, 27), // ix86arch
@@ -340,44 +344,46 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         Span(1067, 1078), // elkhartlake
         Span(1078, 1096), // intel_atom_tremont
         Span(1118, 1121), // srf
-        Span(1137, 1140), // cwf
-        Span(1179, 1182), // adl
-        Span(1182, 1192), // raptorlake
-        Span(1192, 1207), // intel_alderlake
-        Span(1140, 1160), // alderlake-goldencove
-        Span(1207, 1214), // adl_glc
-        Span(1160, 1179), // alderlake-gracemont
-        Span(1214, 1221), // adl_grt
-        Span(1207, 1214), // adl_glc
-        Span(1214, 1221), // adl_grt
-        Span(1272, 1275), // mtl
-        Span(1230, 1252), // meteorlake-redwoodcove
-        Span(1252, 1272), // meteorlake-crestmont
-        Span(1320, 1323), // lnl
-        Span(1285, 1303), // lunarlake-lioncove
-        Span(1303, 1320), // lunarlake-skymont
-        Span(1386, 1389), // arl
-        Span(1332, 1350), // arrowlake-lioncove
-        Span(1350, 1367), // arrowlake-skymont
-        Span(1367, 1386), // arrowlake-crestmont
-        Span(1440, 1443), // ptl
-        Span(1398, 1420), // pantherlake-cougarcove
-        Span(1420, 1440), // pantherlake-darkmont
-        Span(1492, 1495), // nvl
-        Span(1454, 1473), // novalake-coyotecove
-        Span(1473, 1492), // novalake-arcticwolf
+        Span(1131, 1134), // grr
+        Span(1150, 1153), // cwf
+        Span(1192, 1195), // adl
+        Span(1195, 1205), // raptorlake
+        Span(1205, 1220), // intel_alderlake
+        Span(1153, 1173), // alderlake-goldencove
+        Span(1220, 1227), // adl_glc
+        Span(1173, 1192), // alderlake-gracemont
+        Span(1227, 1234), // adl_grt
+        Span(1220, 1227), // adl_glc
+        Span(1227, 1234), // adl_grt
+        Span(1285, 1288), // mtl
+        Span(1243, 1265), // meteorlake-redwoodcove
+        Span(1265, 1285), // meteorlake-crestmont
+        Span(1333, 1336), // lnl
+        Span(1298, 1316), // lunarlake-lioncove
+        Span(1316, 1333), // lunarlake-skymont
+        Span(1399, 1402), // arl
+        Span(1345, 1363), // arrowlake-lioncove
+        Span(1363, 1380), // arrowlake-skymont
+        Span(1380, 1399), // arrowlake-crestmont
+        Span(1453, 1456), // ptl
+        Span(1411, 1433), // pantherlake-cougarcove
+        Span(1433, 1453), // pantherlake-darkmont
+        Span(1505, 1508), // nvl
+        Span(1467, 1486), // novalake-coyotecove
+        Span(1486, 1505), // novalake-arcticwolf
     ],
     names: &[
-        (Span(1179, 1182), 35), // adl
-        (Span(1386, 1389), 44), // arl
+        (Span(1192, 1195), 36), // adl
+        (Span(1399, 1402), 45), // arl
         (Span(485, 488), 12), // bdw
         (Span(533, 536), 13), // bdx
         (Span(686, 689), 17), // clx
-        (Span(1137, 1140), 34), // cwf
+        (Span(1150, 1153), 35), // cwf
         (Span(796, 799), 23), // emr
         (Span(959, 962), 29), // glm
         (Span(1006, 1009), 30), // glp
         (Span(812, 815), 24), // gnr
+        (Span(1131, 1134), 34), // grr
         (Span(413, 416), 10), // hsw
         (Span(455, 458), 11), // hsx
         (Span(696, 699), 18), // icl
@@ -387,11 +393,11 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(304, 307), 7), // jkt
         (Span(915, 918), 27), // knl
         (Span(948, 951), 28), // knm
-        (Span(1320, 1323), 41), // lnl
-        (Span(1272, 1275), 38), // mtl
+        (Span(1333, 1336), 42), // lnl
+        (Span(1285, 1288), 39), // mtl
         (Span(76, 79), 1), // nhm
-        (Span(1492, 1495), 51), // nvl
-        (Span(1440, 1443), 48), // ptl
+        (Span(1505, 1508), 52), // nvl
+        (Span(1453, 1456), 49), // ptl
         (Span(763, 766), 21), // rkl
         (Span(574, 577), 15), // skl
         (Span(653, 656), 16), // skx
@@ -409,8 +415,8 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(124, 130), 2), // nhm_ex
         (Span(298, 304), 7), // snb_ep
         (Span(210, 216), 4), // wsm_dp
-        (Span(1207, 1214), 36), // adl_glc
-        (Span(1214, 1221), 37), // adl_grt
+        (Span(1220, 1227), 37), // adl_glc
+        (Span(1227, 1234), 38), // adl_grt
         (Span(858, 865), 26), // airmont
         (Span(815, 822), 25), // bonnell
         (Span(406, 413), 10), // haswell
@@ -425,25 +431,26 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(19, 27), 0), // ix86arch
         (Span(290, 298), 7), // jaketown
         (Span(577, 585), 15), // kabylake
-        (Span(1495, 1503), 51), // novalake
+        (Span(1508, 1516), 52), // novalake
         (Span(645, 653), 16), // skylakex
         (Span(159, 167), 3), // westmere
-        (Span(1221, 1230), 35), // alderlake
-        (Span(1389, 1398), 44), // arrowlake
+        (Span(1234, 1243), 36), // alderlake
+        (Span(1402, 1411), 45), // arrowlake
         (Span(476, 485), 12), // broadwell
         (Span(595, 604), 15), // cometlake
         (Span(826, 835), 25), // i386/atom
         (Span(329, 338), 8), // ivybridge
-        (Span(1323, 1332), 41), // lunarlake
+        (Span(1336, 1345), 42), // lunarlake
         (Span(60, 69), 1), // nehalemep
         (Span(115, 124), 2), // nehalemex
         (Span(741, 750), 20), // tigerlake
         (Span(1096, 1106), 32), // alderlaken
         (Span(517, 527), 13), // broadwellx
         (Span(585, 595), 15), // coffeelake
+        (Span(1121, 1131), 34), // grandridge
         (Span(835, 845), 25), // intel_atom
-        (Span(1275, 1285), 38), // meteorlake
-        (Span(1182, 1192), 35), // raptorlake
+        (Span(1288, 1298), 39), // meteorlake
+        (Span(1195, 1205), 36), // raptorlake
         (Span(753, 763), 21), // rocketlake
         (Span(845, 855), 26), // silvermont
         (Span(1057, 1067), 31), // snowridgex
@@ -451,7 +458,7 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(556, 567), 14), // broadwellde
         (Span(1067, 1078), 31), // elkhartlake
         (Span(937, 948), 28), // knightsmill
-        (Span(1443, 1454), 48), // pantherlake
+        (Span(1456, 1467), 49), // pantherlake
         (Span(243, 254), 6), // sandybridge
         (Span(674, 686), 17), // cascadelakex
         (Span(994, 1006), 30), // goldmontplus
@@ -476,41 +483,41 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Span(901, 915), 27), // knightslanding
         (Span(766, 780), 22), // sapphirerapids
         (Span(865, 880), 26), // i386/silvermont
-        (Span(1192, 1207), 35), // intel_alderlake
+        (Span(1205, 1220), 36), // intel_alderlake
         (Span(502, 517), 12), // intel_broadwell
         (Span(355, 370), 8), // intel_ivybridge
-        (Span(1121, 1137), 34), // clearwaterforest
+        (Span(1134, 1150), 35), // clearwaterforest
         (Span(257, 273), 6), // i386/sandybridge
         (Span(130, 146), 2), // intel_nehalem_ex
-        (Span(1350, 1367), 46), // arrowlake-skymont
+        (Span(1363, 1380), 47), // arrowlake-skymont
         (Span(27, 44), 0), // i386/arch_perfmon
         (Span(1009, 1026), 30), // i386/goldmontplus
         (Span(273, 290), 6), // intel_sandybridge
         (Span(226, 243), 5), // intel_westmere_ex
-        (Span(1303, 1320), 43), // lunarlake-skymont
-        (Span(1332, 1350), 45), // arrowlake-lioncove
+        (Span(1316, 1333), 44), // lunarlake-skymont
+        (Span(1345, 1363), 46), // arrowlake-lioncove
         (Span(1078, 1096), 31), // intel_atom_tremont
         (Span(458, 476), 11), // intel_haswell_xeon
         (Span(723, 741), 19), // intel_icelake_xeon
         (Span(656, 674), 16), // intel_skylake_xeon
-        (Span(1285, 1303), 42), // lunarlake-lioncove
-        (Span(1160, 1179), 37), // alderlake-gracemont
-        (Span(1367, 1386), 47), // arrowlake-crestmont
+        (Span(1298, 1316), 43), // lunarlake-lioncove
+        (Span(1173, 1192), 38), // alderlake-gracemont
+        (Span(1380, 1399), 48), // arrowlake-crestmont
         (Span(918, 937), 27), // i386/knightslanding
         (Span(0, 19), 0), // intel-architectural
         (Span(975, 994), 29), // intel_atom_goldmont
-        (Span(1473, 1492), 53), // novalake-arcticwolf
-        (Span(1454, 1473), 52), // novalake-coyotecove
-        (Span(1140, 1160), 36), // alderlake-goldencove
+        (Span(1486, 1505), 54), // novalake-arcticwolf
+        (Span(1467, 1486), 53), // novalake-coyotecove
+        (Span(1153, 1173), 37), // alderlake-goldencove
         (Span(536, 556), 13), // intel_broadwell_xeon
         (Span(386, 406), 9), // intel_ivybridge_xeon
-        (Span(1252, 1272), 40), // meteorlake-crestmont
-        (Span(1420, 1440), 50), // pantherlake-darkmont
+        (Span(1265, 1285), 41), // meteorlake-crestmont
+        (Span(1433, 1453), 51), // pantherlake-darkmont
         (Span(1026, 1047), 30), // intel_atom_goldmont_p
         (Span(880, 901), 26), // intel_atom_silvermont
         (Span(307, 329), 7), // intel_sandybridge_xeon
-        (Span(1230, 1252), 39), // meteorlake-redwoodcove
-        (Span(1398, 1420), 49), // pantherlake-cougarcove
+        (Span(1243, 1265), 40), // meteorlake-redwoodcove
+        (Span(1411, 1433), 50), // pantherlake-cougarcove
     ],
     identities: &[
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x1a, 0x1a, 0xffff), 1),
@@ -572,22 +579,23 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x9c, 0x9c, 0xffff), 31),
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xbe, 0xbe, 0xffff), 32),
         (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xaf, 0xaf, 0xffff), 33),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xdd, 0xdd, 0xffff), 34),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x97, 0x97, 0xffff), 35),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x9a, 0x9a, 0xffff), 35),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xb7, 0xb7, 0xffff), 35),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xba, 0xba, 0xffff), 35),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xbf, 0xbf, 0xffff), 35),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xaa, 0xaa, 0xffff), 38),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xac, 0xac, 0xffff), 38),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xb5, 0xb5, 0xffff), 38),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xbd, 0xbd, 0xffff), 41),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xc5, 0xc5, 0xffff), 44),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xc6, 0xc6, 0xffff), 44),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xcc, 0xcc, 0xffff), 48),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xd5, 0xd5, 0xffff), 48),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xe5, 0xe5, 0xffff), 48),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 18, 0x1, 0x1, 0xffff), 51),
-        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 18, 0x3, 0x3, 0xffff), 51),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xb6, 0xb6, 0xffff), 34),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xdd, 0xdd, 0xffff), 35),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x97, 0x97, 0xffff), 36),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0x9a, 0x9a, 0xffff), 36),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xb7, 0xb7, 0xffff), 36),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xba, 0xba, 0xffff), 36),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xbf, 0xbf, 0xffff), 36),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xaa, 0xaa, 0xffff), 39),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xac, 0xac, 0xffff), 39),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xb5, 0xb5, 0xffff), 39),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xbd, 0xbd, 0xffff), 42),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xc5, 0xc5, 0xffff), 45),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xc6, 0xc6, 0xffff), 45),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xcc, 0xcc, 0xffff), 49),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xd5, 0xd5, 0xffff), 49),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 6, 0xe5, 0xe5, 0xffff), 49),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 18, 0x1, 0x1, 0xffff), 52),
+        (Pattern::X86(X86Vendor(*b"GenuineIntel"), 18, 0x3, 0x3, 0xffff), 52),
     ],
 };

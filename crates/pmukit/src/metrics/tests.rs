@@ -102,14 +102,14 @@ const FLOPS: Scripted = Scripted(&[
 
 #[test]
 fn a_sum_is_one_reading_in_the_order_asked() {
-    let mut counters = open("skylake", FLOPS, "cycles,PAPI_DP_OPS:u,BR_UCN,vec_ins,instructions");
+    let mut counters = open("skylake", FLOPS, "cycles,PAPI_DP_OPS:u,BR_UCN,fnv_ins,instructions");
     snapbox::assert_data_eq!(
         run(&mut counters).to_string(),
         snapbox::str![[r#"
 cycles: 7
 PAPI_DP_OPS:u: 421 (user only)
 BR_UCN: disturbed (it is a difference of events, and came out below zero)
-vec_ins: unsupported (skylake has no events that give `vec_ins`)
+fnv_ins: unsupported (skylake has no events that give `fnv_ins`)
 instructions: 7
 "#]]
     );
