@@ -60,6 +60,18 @@ fn a_program_that_may_not_be_read_is_named() {
     assert_escaped(&faults(&user, "", &format!("{many}; sleep 0.2; ./secret; true")), "`secret`");
 }
 
+/// The kernel closes the /proc files of such a program to it, as of one with file capabilities.
+#[test]
+fn pmukit_itself_works_when_it_may_not_be_read() {
+    let user = user!();
+    let secret = user.home().join("secret");
+    assert!(Command::new("cp").arg(program("pmukit")).arg(&secret).status().unwrap().success());
+    fs::set_permissions(&secret, Permissions::from_mode(0o111)).unwrap();
+    let line = "workload sleep 60000 >/dev/null 2>&1 & sleep 0.2; \
+        ./secret stat --json --timeout 10 -e page-faults -p $!; kill $!";
+    assert_eq!(object(&user.shell(line).output().unwrap())["notes"], serde_json::json!([]));
+}
+
 #[test]
 fn a_child_left_running_is_marked_unless_children_are_left_out() {
     let user = user!();
