@@ -227,3 +227,16 @@ fn verdicts_and_registers_equal_the_kernels() {
     assert!(differences.is_empty(), "{}", differences[..differences.len().min(8)].join("\n"));
     assert!(accepted >= 500 && SETS - accepted >= 500, "the sets must try both verdicts");
 }
+
+/// The emulator counts whole blocks of code and the kernel too, so this is not exact.
+#[test]
+fn the_known_loop_has_two_instructions_a_turn() {
+    if !in_guest() {
+        skip!("needs a guest: run `cargo xtask vm ppc64`");
+    }
+    let mut counters = pmukit::Counters::this_thread("instructions").unwrap();
+    let turns = 50_000_000.try_into().unwrap();
+    let ((), readings) = counters.measure(|| pmukit::verify::spin(turns)).unwrap();
+    println!("{readings}");
+    assert!(readings.get(0).unwrap().value().unwrap().abs_diff(100_000_000) < 5_000_000);
+}

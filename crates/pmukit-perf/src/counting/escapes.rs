@@ -13,15 +13,15 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use perf_event_open_sys::bindings as abi;
-use pmukit_core::{Cause, Failure, ProcessId, Scope};
+use pmukit_core::{Cause, CpuSet, Failure, ProcessId, Scope};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, test_kill_process, waitid};
 
+use crate::PerfEvent;
 use crate::attributes::{self, Attributes};
 use crate::place::{self, Place};
 use crate::sampling::{MappedRing, Record, time_of};
 use crate::sys::Opener;
-use crate::{PerfEvent, allowed_cpus};
 
 /// Children can be watched only by an event for each CPU, and every thread or process that is born
 /// copies them all. With more than this, the copying would show in the counts.
@@ -55,6 +55,7 @@ impl Escapes {
         backend: &PerfEvent,
         scope: &Scope,
         places: &[Place],
+        cpus: &CpuSet,
     ) -> io::Result<Option<Self>> {
         let is_command = matches!(scope, Scope::Command(..));
         if matches!(scope, Scope::Cpus(_))
@@ -62,7 +63,7 @@ impl Escapes {
         {
             return Ok(None);
         }
-        let (cpus, inherits) = (allowed_cpus()?, place::inherits(scope));
+        let inherits = place::inherits(scope);
         let mut wanted: Vec<(Attributes, Place)> = Vec::new();
         if inherits && places.len() * cpus.len() <= MOST_WATCHERS {
             let mut attributes = tracker();
@@ -283,7 +284,10 @@ impl Execs {
 
 #[cfg(test)]
 mod tests {
-    use pmukit_core::ThreadId;
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    use pmukit_core::{Children, ThreadId};
 
     use super::*;
 
@@ -316,5 +320,25 @@ mod tests {
         assert_eq!(escaped(&[&[(EXIT, 1), (EXEC, 2)]]), None, "a second thread's exec");
         assert_eq!(escaped(&[&[(EXEC, 1), (Record::Lost(3), 2), (EXIT, 3)]]), None);
         assert_eq!(escaped(&[&[(EXIT, 1)]]), None);
+    }
+
+    #[test]
+    fn a_child_left_running_is_noticed_on_any_number_of_cpus() {
+        for (script, is_left) in [("exec 3<&0; cat <&3 &", true), ("true & wait", false)] {
+            let mut command = Command::new("sh");
+            command.args(["-c", script]).stdin(Stdio::piped());
+            let held = crate::HeldCommand::new(command).unwrap();
+            let scope = Scope::Command(held.process(), Children::Included);
+            let places = [Place::thread(ThreadId(held.process().0))];
+            let cpus = "0-255".parse().unwrap();
+            let Ok(watch) = Escapes::watch(&PerfEvent::default(), &scope, &places, &cpus) else {
+                return drop(writeln!(io::stderr(), "skipped: perf_event is not allowed here"));
+            };
+            let (mut watch, mut child) = (watch.unwrap(), held.release().unwrap());
+            let _keeps_cat_waiting = child.stdin.take();
+            child.wait().unwrap();
+            watch.before_stop();
+            assert_eq!((watch.shared.watchers.len(), watch.disturbances() > 0), (2, is_left));
+        }
     }
 }

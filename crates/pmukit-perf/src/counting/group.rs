@@ -148,28 +148,6 @@ impl KernelGroup {
         Ok(())
     }
 
-    /// Whether [`KernelGroup::read_plainly`] suits it: its members are the session's parts in
-    /// order, it has no pages, and the kernel has no way to end it.
-    pub(super) fn is_plain(&self) -> bool {
-        let in_order = self.parts.iter().enumerate().all(|(at, &part)| part == Some(at));
-        in_order && self.pages.is_empty() && !self.pinned && self.place.thread.is_some()
-    }
-
-    /// A read of a plain group, which leaves anything unusual to [`KernelGroup::read`].
-    #[inline(always)]
-    pub(super) fn read_plainly(&mut self, tallies: &mut [Tally]) -> Option<()> {
-        let words = &mut *self.words;
-        let length = sys::read(self.files.first()?, words).ok()?;
-        let (&[_, enabled_ns, running_ns], values) = words.split_first_chunk::<HEADER>()?;
-        if length != words.len() || values.len() != tallies.len() {
-            return None;
-        }
-        for (tally, &raw) in tallies.iter_mut().zip(values) {
-            *tally = Tally::new(raw, enabled_ns, running_ns);
-        }
-        Some(())
-    }
-
     #[inline(never)]
     fn read_pages(&self, tallies: &mut [Tally], edge: Edge) -> Option<()> {
         for (part, page) in self.parts.iter().zip(&self.pages) {

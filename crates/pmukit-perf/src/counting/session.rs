@@ -17,7 +17,7 @@ use crate::sampling::Overflows;
 use crate::sys::Opener;
 use crate::sys::instructions::ThisCpu;
 use crate::user_read::Edge;
-use crate::{PerfEvent, diagnosis};
+use crate::{PerfEvent, allowed_cpus, diagnosis};
 
 #[derive(Debug)]
 pub(crate) struct PerfSession {
@@ -26,8 +26,6 @@ pub(crate) struct PerfSession {
     admissions: Vec<Admission>,
     parts: Vec<Part>,
     groups: Vec<KernelGroup>,
-    /// There is one group, which is plain and needs no correction.
-    is_plain: bool,
     core_time: CoreTime,
     escapes: Option<Escapes>,
     hotplug: Option<Hotplug>,
@@ -47,14 +45,12 @@ impl PerfSession {
         notes: Vec<String>,
     ) -> Self {
         let events = events.to_vec();
-        let is_plain = matches!(&*groups, [only] if only.is_plain()) && core_time.clocks.is_empty();
         Self {
             backend,
             events,
             admissions,
             parts,
             groups,
-            is_plain,
             core_time,
             escapes: None,
             hotplug: None,
@@ -68,14 +64,13 @@ impl PerfSession {
     pub(super) fn watched(mut self, scope: &Scope, places: &[Place]) -> io::Result<Self> {
         self.hotplug = Hotplug::watch(&self.backend, scope, &self.groups)?;
         if self.groups.iter().any(|group| group.place.thread.is_some()) {
-            match Escapes::watch(&self.backend, scope, places) {
+            match allowed_cpus().and_then(|cpus| Escapes::watch(&self.backend, scope, places, &cpus)) {
                 Ok(escapes) => self.escapes = escapes,
                 Err(error) => self.notes.push(format!(
                     "work in set-user-ID programs or in the background would be missed unseen, since the target cannot be watched: {error}"
                 )),
             }
         }
-        self.is_plain &= self.escapes.is_none();
         Ok(self)
     }
 
@@ -116,18 +111,6 @@ impl PerfSession {
             && let Some(read) = page.read(&ThisCpu, edge)
         {
             *tally = read;
-            return Ok(());
-        }
-        self.read_by_call(tallies, edge)
-    }
-
-    /// The usual case is one plain group, whose read should cost little more than its system call.
-    #[inline(never)]
-    fn read_by_call(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
-        if self.is_plain
-            && self.opener.is_current()
-            && self.groups.first_mut().and_then(|group| group.read_plainly(tallies)).is_some()
-        {
             return Ok(());
         }
         self.read_groups(tallies, edge)
