@@ -16,7 +16,28 @@ pub(crate) struct MetricFiles {
 }
 
 impl MetricFiles {
-    pub(crate) fn catalogue<'a>(&self, target: &'a Target) -> Result<Catalogue<'a>, Problem> {
+    /// Every metric, the vendor's included.
+    pub(crate) fn all<'a>(&self, target: &'a Target) -> Result<Catalogue<'a>, Problem> {
+        let mut catalogue = self.own(target)?;
+        catalogue.load_vendors().map_err(Problem::bad_input)?;
+        Ok(catalogue)
+    }
+
+    /// The metrics that have the names in `lists`. The vendor's files are large, so they are read
+    /// only for a name that nothing else has.
+    pub(crate) fn catalogue<'a>(
+        &self,
+        target: &'a Target,
+        lists: &[impl AsRef<str>],
+    ) -> Result<Catalogue<'a>, Problem> {
+        let mut catalogue = self.own(target)?;
+        if !lists.iter().all(|list| catalogue.has(list.as_ref())) {
+            catalogue.load_vendors().map_err(Problem::bad_input)?;
+        }
+        Ok(catalogue)
+    }
+
+    fn own<'a>(&self, target: &'a Target) -> Result<Catalogue<'a>, Problem> {
         let mut catalogue = Catalogue::new(target);
         self.paths.iter().try_for_each(|path| catalogue.load(path))?;
         Ok(catalogue)
@@ -33,7 +54,8 @@ impl From<MetricError> for Problem {
             MetricError::Unknown { suggestions, .. } if !suggestions.is_empty() => {
                 problem.help(format_args!("did you mean {}?", suggestions.join(", ")))
             }
-            MetricError::Unknown { .. } => problem.help("`pmukit list metrics` shows the names"),
+            MetricError::Unknown { .. } => problem.help(
+"`pmukit list metrics` shows the names, with the vendor's after `pmukit data fetch`"),
             _ => problem,
         }
     }

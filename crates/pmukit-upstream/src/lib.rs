@@ -83,7 +83,8 @@ impl Upstream<'_> {
     }
 
     /// Its repository in a local folder of mirrors: the one with its name, with or without `.git`.
-    pub fn mirror_in(&self, folder: &Path) -> Option<String> {
+    pub fn mirror_in(&self, folder: &str) -> Option<String> {
+        let folder = Path::new(folder.strip_prefix("file://").unwrap_or(folder));
         let names = [self.name.to_owned(), format!("{}.git", self.name)];
         let is_repository =
             |path: &PathBuf| ["HEAD", ".git"].iter().any(|mark| path.join(mark).exists());

@@ -86,7 +86,7 @@ impl Args {
                 chosen.push((position, upstream.repository.into()));
                 continue;
             };
-            match upstream.mirror_in(Path::new(from)).or(is_one.then(|| from.clone())) {
+            match upstream.mirror_in(from).or(is_one.then(|| from.clone())) {
                 Some(repository) => chosen.push((position, repository)),
                 None => ensure!(!is_named, "{from} has no repository called {}", upstream.name),
             }

@@ -20,7 +20,7 @@ const WIDEST_ALIGNED_NAME: usize = 48;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Show only names that contain this, in any letter case; `*` stands for anything. `hw`, `sw`,
+    /// Show only what has this in its name or description, in any letter case; `*` stands for anything. `hw`, `sw`,
     /// `presets` and `metrics` choose those sections, and `groups` shows a POWER CPU's
     pattern: Option<String>,
     #[command(flatten)]
@@ -104,7 +104,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     let mut sections = sections(
         &target,
         &descriptions,
-        &args.metric_files.catalogue(&target)?,
+        &args.metric_files.all(&target)?,
         !args.metric_files.paths.is_empty(),
     );
 
@@ -131,6 +131,7 @@ pub(crate) fn run(args: Args) -> Outcome {
                 .iter()
                 .chain(&entry.groups)
                 .chain([&entry.name])
+                .chain(&entry.description)
                 .any(|name| pattern.matches(name)),
         });
     }

@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod cpus;
+mod data;
 mod decode;
 mod doctor;
 mod encode;
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     Info(info::Args),
     /// List the CPUs that have built-in tables
     Cpus(cpus::Args),
+    /// Get the vendors' descriptions and metrics
+    Data(data::Args),
     /// Place events on counters, or explain why they clash
     Plan(plan::Args),
     /// Turn events into register values, or into another tool's spelling
@@ -67,6 +70,7 @@ impl Command {
             Self::List(args) => list::run(args),
             Self::Info(args) => info::run(args),
             Self::Cpus(args) => cpus::run(args),
+            Self::Data(args) => data::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Encode(args) => encode::run(args),
             Self::Decode(args) => decode::run(args),

@@ -41,6 +41,8 @@ OCR.DEMAND_DATA_RD.ANY_RESPONSE on sapphirerapids (this model's built-in table)
   perf_event    type 4, config 0x12a, config1 0x10001
   Usual period  100,003
 
+`pmukit data fetch` gets the vendor's descriptions.
+
 "#]]);
 }
 

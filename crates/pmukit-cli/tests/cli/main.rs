@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod cpus;
+mod data;
 mod decode;
 mod doctor;
 mod encode;
@@ -22,11 +23,12 @@ mod writing;
 
 use snapbox::cmd::Command;
 
-/// The binary, deaf to the variables that would change its tables.
+/// The binary, deaf to the variables and fetched files that would change its tables.
 fn pmukit() -> Command {
     ["PMUKIT_DATA", "OPROFILE_EVENTS_DIR", "PAPI_EVENTFILE_PATH"]
         .into_iter()
         .fold(Command::new(env!("CARGO_BIN_EXE_pmukit")), Command::env_remove)
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
 }
 
 /// The object that a successful command prints with `--json`.

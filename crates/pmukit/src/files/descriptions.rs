@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use pmukit_core::Family;
+
 use super::upstream::Checkouts;
 use super::{Description, Document, LoadError, TableError, fit, load};
 use crate::{Core, Knowledge, Target};
@@ -11,6 +13,7 @@ use crate::{Core, Knowledge, Target};
 pub struct Descriptions {
     /// By the core's name and the event's, in capitals: the summary and the details.
     texts: HashMap<(String, String), (String, String)>,
+    can_be_fetched: bool,
 }
 
 impl Descriptions {
@@ -25,6 +28,11 @@ impl Descriptions {
         self.texts.is_empty()
     }
 
+    /// Whether `pmukit data fetch` would give some, and has not been run.
+    pub fn can_be_fetched(&self) -> bool {
+        self.can_be_fetched
+    }
+
     fn add(&mut self, core: &Core, document: &Document) {
         for (name, core_pmu, Description { summary, details }) in document.row_descriptions() {
             let (summary, details) =
@@ -33,14 +41,19 @@ impl Descriptions {
                 let details = if details == summary { "" } else { details };
                 self.texts
                     .entry(key(core, &name))
-                    .or_insert_with(|| (summary.into(), details.into()));
+                    .or_insert_with(|| (plain(summary), plain(details)));
             }
         }
     }
 
-    fn add_checkouts(&mut self, target: &Target, cores: &[&Core]) -> Result<(), LoadError> {
-        let checkouts = Checkouts::from_environment()?;
+    fn add_checkouts(
+        &mut self,
+        checkouts: &Checkouts,
+        target: &Target,
+        cores: &[&Core],
+    ) -> Result<(), LoadError> {
         for core in cores {
+            self.can_be_fetched |= checkouts.is_empty() && has_vendors_files(core);
             let mapped = checkouts.mapped(&core.pmu, &["core", "hybridcore"])?;
             for path in mapped.into_iter().chain(checkouts.named(target)) {
                 self.add(core, &load(path)?);
@@ -50,13 +63,26 @@ impl Descriptions {
     }
 }
 
+/// Intel's files start with Nehalem and the first Atom, and Linux's with Zen and POWER8.
+fn has_vendors_files(core: &Core) -> bool {
+    use Family::*;
+    matches!(core.pmu.family, Intel { version: 3.. } | Arm | Power8 | Power9 | Power10)
+        || core.pmu.name.starts_with("zen")
+}
+
+/// A file's words end up on a terminal, which would obey control characters.
+fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
 fn key(core: &Core, event: &str) -> (String, String) {
     (format!("{}/{}", core.pmu.name, core.perf_name), event.to_ascii_uppercase())
 }
 
 impl Target {
     /// Descriptions from the file that was loaded or, for built-in tables, from the checkouts of
-    /// Intel's perfmon, Linux, PAPI and OProfile that `PMUKIT_DATA` points to.
+    /// Intel's perfmon, Linux, PAPI and OProfile that `PMUKIT_DATA` points to, or else from the files
+    /// of `pmukit data fetch`.
     pub fn descriptions(&self) -> Result<Descriptions, TableError> {
         let mut descriptions = Descriptions::default();
         let mut built_in: Vec<_> = self.cores().iter().collect();
@@ -65,8 +91,7 @@ impl Target {
             replaced.for_each(|core| descriptions.add(core, document));
         }
         if !built_in.is_empty() {
-            let added = descriptions.add_checkouts(self, &built_in);
-            added.map_err(|error| TableError::from(error).because_of(Checkouts::VARIABLE))?;
+            Checkouts::with(|checkouts| descriptions.add_checkouts(checkouts, self, &built_in))?;
         }
         Ok(descriptions)
     }

@@ -31,6 +31,7 @@ pub use crate::metrics::check::check;
 pub use descriptions::Descriptions;
 pub(crate) use origin::Origin;
 pub use pmukit_events::files::*;
+pub(crate) use upstream::Checkouts;
 
 /// A description that cannot serve as a target's table.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +56,9 @@ pub enum TableError {
     /// An environment variable leads to such a description, or to none.
     #[error("{variable} is set, but {error}")]
     Environment { variable: &'static str, error: Box<TableError> },
+    /// A fetched file has been damaged.
+    #[error("{0}; `pmukit data fetch` replaces it")]
+    Cache(LoadError),
 }
 
 fn check_hint(error: &LoadError) -> &'static str {

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pmukit_core::{CpuIdentity, Family, Pmu};
+use pmukit_upstream::{Upstream, VENDORS};
 
-use super::{LoadError, MapFile, MapRow};
+use super::{LoadError, MapFile, MapRow, TableError};
 use crate::Target;
 
 const MAP_FILE: &str = "mapfile.csv";
@@ -41,9 +42,29 @@ pub(crate) struct Checkouts {
 
 impl Checkouts {
     /// The variable that lists them, or folders that hold them, as `PATH` lists folders.
-    pub(crate) const VARIABLE: &str = "PMUKIT_DATA";
+    const VARIABLE: &str = "PMUKIT_DATA";
 
-    pub(crate) fn from_environment() -> Result<Self, LoadError> {
+    /// Calls `read` with the checkouts that the variable lists, or else with those that
+    /// `pmukit data fetch` has made. Its error says which they were.
+    pub(crate) fn with<T>(
+        read: impl FnOnce(&Self) -> Result<T, LoadError>,
+    ) -> Result<T, TableError> {
+        let blame_variable = |error| TableError::from(error).because_of(Self::VARIABLE);
+        let listed = Self::from_environment().map_err(blame_variable)?;
+        if !listed.is_empty() {
+            return read(&listed).map_err(blame_variable);
+        }
+        let cache = pmukit_upstream::cache_folder();
+        let in_cache = |vendor: &Upstream<'_>| Some(cache.as_ref()?.join(vendor.name));
+        let roots = VENDORS.iter().filter_map(in_cache).filter(|root| root.is_dir()).collect();
+        read(&Self { roots }).map_err(TableError::Cache)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.roots.is_empty()
+    }
+
+    fn from_environment() -> Result<Self, LoadError> {
         let mut checkouts = Self::default();
         let list = std::env::var_os(Self::VARIABLE).unwrap_or_default();
         for path in std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()) {
@@ -71,29 +92,42 @@ impl Checkouts {
         children.into_iter().for_each(|child| self.search(child, depth));
     }
 
-    /// The descriptions of one of these kinds that Intel's map files, and then Linux's, give `pmu`.
+    /// The files of these kinds that Intel has for `pmu`, or else Linux's folder for it.
     pub(crate) fn mapped(&self, pmu: &Pmu, kinds: &[&str]) -> Result<Vec<PathBuf>, LoadError> {
-        let Some(identity) = pmu.identity else { return Ok(Vec::new()) };
+        // Our catalogue knows better than a map file which models are alike.
+        let typical = pmukit_tables::by_name(&pmu.name).and_then(|cpu| cpu.cores().next());
+        let identity = typical.and_then(|(typical, _)| typical.identity).or(pmu.identity);
+        let Some(identity) = identity else { return Ok(Vec::new()) };
         let linux = Path::new(LINUX_EVENTS).join(match identity {
             CpuIdentity::Arm { .. } => "arm64",
             CpuIdentity::Power { .. } => "powerpc",
             _ => "x86",
         });
-        let applies = |row: &&MapRow| {
-            kinds.contains(&&*row.kind)
-                && (row.core_type.is_none() || row.core_type == pmu.core_type)
+        let is_named_for_it = |row: &MapRow| {
+            let named = pmukit_tables::by_name(row.path.rsplit('/').next()?)?;
+            Some(named.name() == pmu.name)
         };
-        let mut paths = Vec::new();
-        for folder in self.roots.iter().cloned().chain(self.below(&linux)) {
-            if folder.join(MAP_FILE).is_file() {
-                let map = MapFile::load(folder.join(MAP_FILE))?;
-                paths.extend(
-                    map.matching(identity).filter(applies).map(|row| folder.join(&row.path)),
-                );
+        let intel = self.roots.iter().map(|root| (root.clone(), kinds));
+        let linux = self.below(&linux).into_iter().map(|folder| (folder, &["core"][..]));
+        for (folder, kinds) in intel.chain(linux).filter(|(it, _)| it.join(MAP_FILE).is_file()) {
+            let map = MapFile::load(folder.join(MAP_FILE))?;
+            let applies = |row: &&MapRow| {
+                // A row for the rest of a family also takes the models that came after it.
+                let is_outdated = row.pattern.ends_with('+') && is_named_for_it(row) == Some(false);
+                kinds.contains(&&*row.kind)
+                    && (row.core_type.is_none() || row.core_type == pmu.core_type)
+                    && !is_outdated
+            };
+            let by_name = map.rows().iter().filter(|row| is_named_for_it(row) == Some(true));
+            let rows = map.matching(identity).chain(by_name).filter(applies);
+            let mut paths: Vec<_> = rows.map(|row| folder.join(&row.path)).collect();
+            paths.retain(|path| path.exists());
+            paths.dedup();
+            if !paths.is_empty() {
+                return Ok(paths);
             }
         }
-        paths.retain(|path| path.exists());
-        Ok(paths)
+        Ok(Vec::new())
     }
 
     /// PAPI's folders for the CPU, and then OProfile's.

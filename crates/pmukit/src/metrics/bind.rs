@@ -148,7 +148,9 @@ impl<'a> Binder<'a> {
 
     /// The metric that `name` stands for in a formula of `recipe`'s language.
     fn referent(&self, recipe: &Recipe, name: &str, core: usize) -> Option<&'a Recipe> {
-        let other = self.catalogue.recipe(name, core)?;
+        let Catalogue { index, vendors, .. } = self.catalogue;
+        let index = if recipe.is_vendors() { vendors } else { index };
+        let other = self.catalogue.recipe(index, name, core)?;
         let is_event =
             self.catalogue.target.cores().iter().any(|core| core.table.find(name).is_some());
         let is_kin = match (&recipe.origin, &other.origin) {

@@ -17,12 +17,26 @@ use crate::resolve::similar;
 pub struct Catalogue<'a> {
     pub(super) target: &'a Target,
     recipes: Vec<Recipe>,
-    /// Positions among the recipes, by name in lower case. A name has one for each type of core.
-    names: HashMap<String, Vec<usize>>,
-    groups: HashMap<String, Vec<usize>>,
+    pub(super) index: Index,
+    /// The vendor's metrics, which every name in `index` hides.
+    pub(super) vendors: Index,
     /// Intel's usual retirement latencies, by event.
     #[cfg_attr(not(feature = "files"), expect(dead_code))]
     pub(super) latencies: HashMap<String, f64>,
+}
+
+/// Positions among the recipes, by name in lower case. A name has one for each type of core.
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    names: HashMap<String, Vec<usize>>,
+    groups: HashMap<String, Vec<usize>>,
+}
+
+impl Index {
+    pub(super) fn members(&self, name: &str) -> Option<&[usize]> {
+        let name = name.to_lowercase();
+        self.groups.get(&name).or_else(|| self.names.get(&name)).map(Vec::as_slice)
+    }
 }
 
 /// A metric that has not been fitted to a CPU.
@@ -52,6 +66,14 @@ impl Recipe {
             _ => None,
         }
     }
+
+    pub(super) fn is_vendors(&self) -> bool {
+        match &self.origin {
+            #[cfg(feature = "files")]
+            Origin::File(loaded) => loaded.is_vendors,
+            _ => false,
+        }
+    }
 }
 
 impl<'a> Catalogue<'a> {
@@ -70,8 +92,8 @@ impl<'a> Catalogue<'a> {
 
     /// No metrics at all.
     pub fn empty(target: &'a Target) -> Self {
-        let (names, groups, latencies) = Default::default();
-        Self { target, recipes: Vec::new(), names, groups, latencies }
+        let (index, vendors, latencies) = Default::default();
+        Self { target, recipes: Vec::new(), index, vendors, latencies }
     }
 
     /// Adds a metric of the caller's own. Its formula may use events in perf's syntax, presets,
@@ -96,8 +118,8 @@ impl<'a> Catalogue<'a> {
             for group in &recipe.groups {
                 groups.entry(group.to_lowercase()).or_default().push(position);
             }
-            self.groups.remove(&name);
-            let namesakes = self.names.entry(name).or_default();
+            self.index.groups.remove(&name);
+            let namesakes = self.index.names.entry(name).or_default();
             let is_for_another_core = |&other: &usize| {
                 recipe.core().zip(self.recipes[other].core()).is_some_and(|(new, old)| new != old)
             };
@@ -105,22 +127,30 @@ impl<'a> Catalogue<'a> {
             namesakes.push(position);
             self.recipes.push(recipe);
         }
-        self.groups.extend(groups);
+        self.index.groups.extend(groups);
     }
 
     /// What `name` stands for on the type of core at `core`.
-    pub(super) fn recipe(&self, name: &str, core: usize) -> Option<&Recipe> {
+    pub(super) fn recipe(&self, index: &Index, name: &str, core: usize) -> Option<&Recipe> {
         let mut namesakes =
-            self.names.get(&name.to_lowercase())?.iter().map(|&at| &self.recipes[at]);
+            index.names.get(&name.to_lowercase())?.iter().map(|&at| &self.recipes[at]);
         namesakes.find(|recipe| recipe.core().is_none_or(|own| own == core))
     }
 
     /// Every metric that the target has the events for. One with a faulty formula is left out.
     pub fn available(&self) -> Vec<Metric> {
         let mut binder = Binder::new(self);
-        let is_listed = |recipe: &&Recipe| !matches!(recipe.origin, Origin::Builtin(metric) if metric.group.is_none());
+        let is_listed = |recipe: &&Recipe| match recipe.origin {
+            Origin::Builtin(metric) => metric.group.is_some(),
+            _ => !recipe.is_vendors() || self.index.members(&recipe.name).is_none(),
+        };
         let bound = self.recipes.iter().filter(is_listed).filter_map(|it| binder.bind(it).ok());
         bound.flatten().filter(|metric| metric.unavailable.is_none()).collect()
+    }
+
+    /// Whether it knows each metric and group of a list.
+    pub fn has(&self, names: &str) -> bool {
+        self.split(names).iter().all(|name| self.members(name).is_some())
     }
 
     /// The metrics and groups of a list such as `"ipc,l1d-mpki"`, with the events that they need.
@@ -165,12 +195,12 @@ impl<'a> Catalogue<'a> {
     }
 
     fn members(&self, name: &str) -> Option<&[usize]> {
-        let name = name.to_lowercase();
-        self.groups.get(&name).or_else(|| self.names.get(&name)).map(Vec::as_slice)
+        self.index.members(name).or_else(|| self.vendors.members(name))
     }
 
     fn unknown(&self, name: &str) -> MetricError {
-        let known = self.groups.keys().chain(self.names.keys()).cloned();
+        let indexes = [&self.index, &self.vendors].into_iter();
+        let known = indexes.flat_map(|it| it.groups.keys().chain(it.names.keys())).cloned();
         MetricError::Unknown { name: name.into(), suggestions: similar(name, known) }
     }
 }

@@ -11,7 +11,7 @@ use super::bind::Meaning;
 use super::catalogue::{Catalogue, Origin, Recipe};
 use super::{Metric, MetricError, Source};
 use crate::Target;
-use crate::files::Origin as FileOrigin;
+use crate::files::{Checkouts, Document, Origin as FileOrigin, TableError};
 use crate::resolve::Syntax;
 
 /// The fields of Intel's PERF_METRICS register, and the kernel's events for them.
@@ -45,6 +45,7 @@ pub(super) struct Loaded {
     /// The fault that makes it unusable.
     fault: Option<Diagnostic>,
     file: FileOrigin,
+    pub(super) is_vendors: bool,
 }
 
 impl Loaded {
@@ -82,11 +83,54 @@ impl Catalogue<'_> {
         let path = path.as_ref();
         let document = files::load(path).and_then(files::Document::without_errors);
         let document = document.map_err(|error| MetricError::Load(error.into()))?;
-        let file = FileOrigin::of(&document, self.target);
+        let recipes = self.recipes_of(&document, false);
+        if recipes.is_empty() && document.latencies().is_empty() {
+            return Err(MetricError::NothingToUse {
+                path: path.into(),
+                cpu: self.target.name().into(),
+            });
+        }
+        self.extend(recipes);
+        self.latencies.extend(latencies_of(&document));
+        Ok(())
+    }
+
+    /// Adds the metrics that the CPU's vendor publishes, if `pmukit data fetch` has got them or
+    /// `PMUKIT_DATA` points to them. They hide no name or group that the catalogue has.
+    pub fn load_vendors(&mut self) -> Result<(), TableError> {
+        let documents = Checkouts::with(|checkouts| {
+            let mut paths = Vec::new();
+            for core in self.target.cores() {
+                paths.extend(checkouts.mapped(&core.pmu, &["metrics", "retire latency"])?);
+            }
+            paths.dedup();
+            paths
+                .iter()
+                .map(|path| files::load(path)?.without_errors())
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+        let mut recipes: Vec<_> =
+            documents.iter().flat_map(|it| self.recipes_of(it, true)).collect();
+        for recipe in &mut recipes {
+            recipe.groups.retain(|group| self.index.members(group).is_none());
+        }
+        let own = std::mem::take(&mut self.index);
+        self.extend(recipes);
+        self.vendors = std::mem::replace(&mut self.index, own);
+        for (event, mean) in documents.iter().flat_map(latencies_of) {
+            self.latencies.entry(event).or_insert(mean);
+        }
+        Ok(())
+    }
+
+    fn recipes_of(&self, document: &Document, is_vendors: bool) -> Vec<Recipe> {
+        let file =
+            if is_vendors { FileOrigin::Ours } else { FileOrigin::of(document, self.target) };
         let recipe = |(record, fault): (&Record, Option<&Diagnostic>)| {
             let (core, fault) = (core_for(self.target, record)?, fault.cloned());
+            let loaded = Loaded { record: record.clone(), core, fault, file, is_vendors };
             Some(Recipe {
-                origin: Origin::File(Loaded { record: record.clone(), core, fault, file }.into()),
+                origin: Origin::File(loaded.into()),
                 name: printable(&record.name),
                 description: printable(&record.summary),
                 unit: printable(&record.unit),
@@ -96,16 +140,7 @@ impl Catalogue<'_> {
         let sound = document.metrics().iter().map(|record| (record, None));
         let faulty =
             document.left_out_metrics().iter().map(|(record, fault)| (record, Some(fault)));
-        let recipes: Vec<_> = sound.chain(faulty).filter_map(recipe).collect();
-        if recipes.is_empty() && document.latencies().is_empty() {
-            return Err(MetricError::NothingToUse {
-                path: path.into(),
-                cpu: self.target.name().into(),
-            });
-        }
-        self.extend(recipes);
-        self.latencies.extend(document.latencies().iter().map(|it| (it.event.clone(), it.mean)));
-        Ok(())
+        sound.chain(faulty).filter_map(recipe).collect()
     }
 
     /// `events`, unless one is a built-in preset that would pass for a faulty one of a file.
@@ -116,7 +151,7 @@ impl Catalogue<'_> {
         for event in &mut events {
             let name = event.reading_name().split(':').next().unwrap_or_default();
             let papi_name = builtin::find(name).and_then(|preset| preset.papi_name);
-            let recipe = papi_name.and_then(|name| self.recipe(name, 0));
+            let recipe = papi_name.and_then(|name| self.recipe(&self.index, name, 0));
             let Some(Origin::File(loaded)) = recipe.map(|recipe| &recipe.origin) else { continue };
             let Record { name, location, .. } = loaded.usable()?;
             let warning = format!("this is pmukit's own preset; {location} is the metric {name}");
@@ -124,6 +159,10 @@ impl Catalogue<'_> {
         }
         Ok(events)
     }
+}
+
+fn latencies_of(document: &Document) -> impl Iterator<Item = (String, f64)> {
+    document.latencies().iter().map(|latency| (latency.event.clone(), latency.mean))
 }
 
 /// A file's words end up on a terminal, which would obey control characters.

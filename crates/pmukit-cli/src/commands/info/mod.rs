@@ -56,7 +56,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     if args.json {
         output::print_json(&info)?;
     } else {
-        output::print(|out| text::write(out, &info))?;
+        let is_undescribed = descriptions.can_be_fetched()
+            && info.sources.iter().any(|it| it.event.is_some() || !it.masks.is_empty());
+        output::print(|out| text::write(out, &info, is_undescribed))?;
     }
     Ok(Exit::Success)
 }
@@ -67,7 +69,7 @@ fn derived<'a>(
     resolves: bool,
 ) -> Result<Option<DerivedInfo<'a>>, Problem> {
     let name = args.event.trim();
-    match args.metric_files.catalogue(target)?.select(name) {
+    match args.metric_files.catalogue(target, &[name])?.select(name) {
         Ok(set) => Ok(Some(DerivedInfo::metrics(target, name, set.metrics()))),
         Err(MetricError::Unknown { .. }) => {
             let stem = name.split([':', '.']).next().filter(|_| resolves && !name.contains(','));

@@ -5,7 +5,11 @@ use std::io::{self, Write};
 use super::event::{EventInfo, RouteInfo, SourceInfo};
 use crate::output::{Align, CAUTION, Columns, FAINT, HEADING, with_commas};
 
-pub(super) fn write(out: &mut dyn Write, info: &EventInfo<'_>) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    info: &EventInfo<'_>,
+    is_undescribed: bool,
+) -> io::Result<()> {
     writeln!(out, "{HEADING}{}{HEADING:#} on {} ({})", info.name, info.cpu, info.knowledge)?;
     for source in &info.sources {
         writeln!(out)?;
@@ -19,6 +23,9 @@ pub(super) fn write(out: &mut dyn Write, info: &EventInfo<'_>) -> io::Result<()>
     }
     for caveat in info.unavailable.iter().chain(&info.warnings) {
         writeln!(out, "\n{CAUTION}note{CAUTION:#}: {caveat}")?;
+    }
+    if is_undescribed {
+        writeln!(out, "\n{FAINT}`pmukit data fetch` gets the vendor's descriptions.{FAINT:#}")?;
     }
     Ok(())
 }

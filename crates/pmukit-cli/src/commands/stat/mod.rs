@@ -256,7 +256,9 @@ impl Args {
     ) -> Result<(Vec<ResolvedEvent>, Option<MetricSet>), Problem> {
         let set = if !self.metrics.is_empty() {
             let events = self.events.resolve(target)?;
-            self.metric_files.catalogue(target)?.select_beside(&self.metrics, events)?
+            self.metric_files
+                .catalogue(target, &self.metrics)?
+                .select_beside(&self.metrics, events)?
         } else if !self.metric_files.paths.is_empty() {
             return Err(
                 Problem::bad_input("--metrics only loads a file").help("choose from it with -M")
