@@ -2,7 +2,7 @@
 //! long each pair takes beyond the program's own time, how large its file is, how its memory grows
 //! with the run, and whether they see the same top symbols.
 //!
-//! `cargo build --release && cargo bench -p pmukit-benches --bench record [-- ROUNDS]`
+//! `cargo build --release && cargo bench -p pmukit-benches --bench record [-- ROUNDS [/PATH/pmukit]]`
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -42,7 +42,8 @@ fn main() {
         return;
     }
     let this = std::env::current_exe().expect("the benchmark has a path");
-    let pmukit = this.ancestors().nth(2).expect("it lies in target/release/deps").join("pmukit");
+    let given = arguments.iter().map(PathBuf::from).find(|it| it.is_absolute());
+    let pmukit = given.unwrap_or(Path::new(env!("CARGO_BIN_EXE_probe")).with_file_name("pmukit"));
     let has_perf = Command::new("perf").arg("--version").output().is_ok();
     if !pmukit.exists() || !has_perf {
         return println!("skipped: needs perf, and pmukit from `cargo build --release`");

@@ -101,6 +101,8 @@ pub struct UserStack<'a> {
     pub registers: &'a [u64],
     /// A copy of the stack, from the stack pointer up.
     pub bytes: &'a [u8],
+    /// Whether the copy ended for lack of room, rather than at memory that could not be read.
+    pub is_full: bool,
 }
 
 /// The samples that a drain could not deliver.

@@ -63,7 +63,7 @@ fn stacks_are_whole_with_and_without_frame_pointers() {
 fn a_cut_stack_is_marked_and_counted() {
     need_perf_event!();
     for (method, mode, start, remedy) in [
-        ("dwarf", "huge", "[cut];huge;leaf", "dwarf,65528"),
+        ("dwarf", "huge", "[cut];huge;leaf", "build with frame pointers"),
         ("dwarf,512", "recurse", "[cut];recurse;recurse;", "dwarf,65528"),
         ("fp,2", "framed-huge", "[cut];framed_outer;leaf", "`-g`"),
     ] {

@@ -195,11 +195,11 @@ fn sample<'a>(
     let address = if own_context.is_some() { address } else { 0 };
     let depth = callers.len();
     let stack = match layout.user_stack {
-        Some(machine) => user_stack(machine, &mut fields, callers)?.map(|bytes| (machine, bytes)),
+        Some(machine) => user_stack(machine, &mut fields, callers)?,
         None => None,
     };
     let (callers, registers) = callers.split_at(depth);
-    let user_stack = stack.map(|(machine, bytes)| UserStack { machine, registers, bytes });
+    let user_stack = stack.map(|stack| UserStack { registers, ..stack });
     let sample =
         Sample::new(layout.event, address, (process, thread), time_ns).with_call_chain(callers);
     Some(Record::Sample { sample, period, kernel_frames, user_stack })
@@ -210,7 +210,7 @@ fn user_stack<'a>(
     machine: Machine,
     fields: &mut Fields<'a>,
     words: &mut Vec<u64>,
-) -> Option<Option<&'a [u8]>> {
+) -> Option<Option<UserStack<'a>>> {
     /// The kernel's order is AX, BX, CX, DX, SI, DI, BP, SP, IP, R8 to R15.
     const X86_POSITIONS: [usize; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8];
     let kind = fields.u64()?;
@@ -224,7 +224,9 @@ fn user_stack<'a>(
     }
     let room = fields.u64().and_then(|size| fields.bytes(size))?;
     let copied = if room.is_empty() { room } else { room.get(..fields.u64()?.try_into().ok()?)? };
-    Some((kind == REGISTERS_OF_64_BITS).then_some(copied))
+    let is_full = !room.is_empty() && copied.len() == room.len();
+    let stack = UserStack { machine, registers: &[], bytes: copied, is_full };
+    Some((kind == REGISTERS_OF_64_BITS).then_some(stack))
 }
 
 /// When a record was made.

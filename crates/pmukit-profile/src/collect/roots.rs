@@ -23,7 +23,7 @@ const ROOTS: [&str; 12] = [
     "runtime.rt0_go",
 ];
 const C_LIBRARIES: [&str; 4] = ["libc.so", "libc-", "libpthread", "ld-musl"];
-const ENDS: [End; 4] = [End::Root, End::TooDeep, End::Lost, End::Chain];
+const ENDS: [End; 5] = [End::Root, End::TooDeep, End::Unreadable, End::Lost, End::Chain];
 
 #[derive(Clone, Copy)]
 struct Role {
@@ -52,7 +52,8 @@ impl Collector {
                 let is_in_c_library = is_c_library(&self.modules.get_mut(place.module).path);
                 let rule = if has_chains { self.modules.rule(place) } else { None };
                 Role {
-                    is_root: ROOTS.contains(name) || rule.is_some_and(|it| it.is_outermost()),
+                    is_root: ROOTS.contains(&name.trim_end_matches(".abi0"))
+                        || rule.is_some_and(|it| it.is_outermost()),
                     is_named: !name.is_empty(),
                     is_in_c_library,
                     omits_frame_pointer: rule.is_some_and(|it| !it.keeps_frame_pointer()),
@@ -111,38 +112,42 @@ fn skips_callers(outermost_first: impl Iterator<Item = Role> + Clone) -> bool {
 
 impl Faults {
     fn warnings(&self) -> impl Iterator<Item = String> {
-        const CUT: &str = "were cut before their root";
+        let percent = |samples| 100.0 * samples as f64 / self.all as f64;
+        // The odd stack is taken as a thread starts or switches stacks, and then nothing helps.
+        let causes = ENDS.into_iter().zip(self.cut).filter(|&(_, samples)| percent(samples) >= 1.0);
+        let causes: String =
+            causes.map(|(end, it)| format!("; {:.0}% {}", percent(it), cause(end))).collect();
+        let skipped = "; a function that keeps no frame pointer hides its caller, which `-g` finds";
         [
-            (
-                self.cut[End::TooDeep as usize],
-                CUT,
-                "they go deeper than the copy of the stack; `--call-graph dwarf,65528` copies most",
-            ),
-            (
-                self.cut[End::Lost as usize],
-                CUT,
-                "they meet code with neither unwind tables nor frame pointers; \
-                 build it with -fasynchronous-unwind-tables",
-            ),
-            (
-                self.cut[End::Chain as usize],
-                CUT,
-                "frame pointers lead only through code that keeps them, and no deeper than \
-                 kernel.perf_event_max_stack; `-g` needs neither on x86-64 and arm64",
-            ),
-            (
-                self.skipping,
-                "lack a caller",
-                "a function that keeps no frame pointer hides its caller; `-g` finds it",
-            ),
+            (self.cut.iter().sum(), "were cut before their root", &*causes),
+            (self.skipping, "lack a caller", skipped),
         ]
-        .into_iter()
-        .filter(|&(samples, ..)| samples > 0)
         .map(|(samples, fault, why)| {
-            let percent = 100.0 * samples as f64 / self.all as f64;
-            let counted = format!("the stacks of {samples} of {} samples {fault}", self.all);
-            // The odd one is taken as a thread starts or grows its stack, and then nothing helps.
-            if percent < 1.0 { counted } else { format!("{counted} ({percent:.0}%): {why}") }
+            (samples > 0)
+                .then(|| format!("the stacks of {samples} of {} samples {fault}{why}", self.all))
         })
+        .into_iter()
+        .flatten()
+    }
+}
+
+fn cause(end: End) -> &'static str {
+    match end {
+        End::TooDeep => {
+            "go deeper than the copy of the stack: copy more with `--call-graph dwarf,65528`, or \
+             past that build with frame pointers"
+        }
+        End::Unreadable => {
+            "meet a page of stack that was not touched yet, where the kernel stops copying: build \
+             with frame pointers, or with -fstack-clash-protection"
+        }
+        End::Chain => {
+            "were followed by frame pointers, which lead only through code that keeps them and to a \
+             fixed depth: on x86-64 and arm64, `-g` needs none"
+        }
+        End::Root | End::Lost => {
+            "meet code with neither unwind tables nor frame pointers: build it with \
+             -fasynchronous-unwind-tables"
+        }
     }
 }

@@ -38,6 +38,8 @@ pub(crate) enum End {
     Root,
     /// At the end of the copy.
     TooDeep,
+    /// At a page of the stack that the kernel could not copy.
+    Unreadable,
     /// At code whose caller could not be found.
     Lost,
     /// Where the kernel's chain of frame pointers ended, for whatever reason.
@@ -80,7 +82,10 @@ pub(crate) fn unwind(
         }
         walk.instructions.truncate(start);
     }
-    walk.from(innermost)
+    match walk.from(innermost) {
+        End::TooDeep if !stack.is_full => End::Unreadable,
+        end => end,
+    }
 }
 
 /// Arm signs return addresses in the bits above the address space, whose size varies.

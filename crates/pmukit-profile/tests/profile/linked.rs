@@ -136,7 +136,7 @@ fn no_damage_to_unwind_tables_or_stacks_loses_a_sample() {
         fs::write(folder.path().join("app"), bytes)?;
         (registers[7], registers[16]) = (0x1000, address);
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        let stack = UserStack { machine: Machine::X86_64, registers: &registers, bytes: &bytes };
+        let stack = UserStack { machine: Machine::X86_64, registers: &registers, bytes: &bytes, is_full: true };
         let mut collector = load(folder.path());
         collector.sample_with(Callers::Unwound(stack), &sample(1, &[address]), 1, 0);
         prop_assert_eq!(collector.finish().events()[0].total.samples, 1);
