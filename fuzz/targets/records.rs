@@ -39,7 +39,8 @@ fn drain(words: &[[u8; 8]], start: u64) -> (Vec<Vec<u8>>, bool) {
 fn check(bytes: &[u8]) {
     let layout_of = |id: u64| {
         let period = (id & 1 == 0).then_some(1000);
-        let user_stack = [None, Some(Machine::X86_64), Some(Machine::Arm64)].get(id as usize / 4)?;
+        let user_stack =
+            [None, Some(Machine::X86_64), Some(Machine::Arm64)].get(id as usize / 4)?;
         Some(Layout { event: 0, period, call_chain: id & 2 != 0, user_stack: *user_stack })
     };
     match Record::parse(bytes, layout_of, &mut Vec::new()) {

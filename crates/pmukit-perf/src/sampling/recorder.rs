@@ -201,6 +201,7 @@ fn open_with_room(
     const STACK_COPIES: std::ops::RangeInclusive<usize> = 8 << 10..=32 << 10;
     /// At the usual rate, half of them last while a busy machine keeps us waiting.
     const SAMPLES_IN_A_RING: usize = 32;
+    const RINGS_FILLED_IN_A_SECOND: u64 = 16;
 
     let unwinds = matches!(options.call_graph, Some(CallGraph::Unwound { .. }));
     if unwinds && HOST.is_none() {
@@ -209,13 +210,22 @@ fn open_with_room(
     }
     let has_bursts = (events.iter().zip(rates))
         .any(|(event, rate)| matches!(rate, Rate::Period(_)) && !opening::is_timer(event));
-    let ring = options.buffer_bytes.map(RingSize::Each).unwrap_or(RingSize::UpTo(
-        match (unwinds, has_bursts) {
-            (true, true) => 32 << 20,
-            (false, false) => USUAL_RING_BYTES,
-            _ => 4 << 20,
-        },
-    ));
+    let hertz = rates.iter().map(|&rate| match rate {
+        Rate::Frequency(hertz) => hertz.get(),
+        Rate::Period(nanoseconds) => 1_000_000_000 / nanoseconds,
+    });
+    let (least, sample_bytes) = match options.call_graph {
+        Some(CallGraph::Unwound { .. }) => (4 << 20, *STACK_COPIES.end()),
+        Some(CallGraph::FramePointers { .. }) => (USUAL_RING_BYTES, 512),
+        None => (USUAL_RING_BYTES, 64),
+    };
+    let roomy = if has_bursts {
+        8 * least
+    } else {
+        let samples = hertz.fold(0, u64::saturating_add) / RINGS_FILLED_IN_A_SECOND;
+        (samples as usize).saturating_mul(sample_bytes).max(least)
+    };
+    let ring = options.buffer_bytes.map_or(RingSize::UpTo(roomy), RingSize::Each);
     let open = |options: &RecordOptions| {
         opening::open(&Order {
             backend: &PerfEvent::default(),

@@ -54,7 +54,7 @@ pub(crate) struct Stack {
     pub labels: Vec<Label>,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub(crate) struct Label {
     #[prost(uint64, tag = "1")]
     pub key: u64,

@@ -1,8 +1,9 @@
 //! Decodes and checks a pprof file as it streams by, in memory that follows the file's size.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read};
+use std::rc::Rc;
 
 use flate2::bufread::MultiGzDecoder;
 use prost::Message;
@@ -49,7 +50,8 @@ struct RawStack {
     columns: usize,
     /// Each column that is not 0, and its value.
     values: Box<[(usize, i64)]>,
-    labels: Box<[Label]>,
+    /// Shared by all the stacks of a thread.
+    labels: Rc<[Label]>,
 }
 
 /// The tables, with two columns for each event, and each event's stacks. In the result every index
@@ -89,7 +91,7 @@ fn decode(
 ) -> Result<(Profile, Vec<RawStack>), ReadError> {
     let (mut profile, mut stacks) = (Profile::default(), Vec::new());
     let (mut window, mut used, mut start, mut is_last_window) = (Vec::new(), 0, 0, false);
-    let mut memory = 0_usize;
+    let (mut memory, mut labels) = (0_usize, HashSet::new());
     loop {
         if window.len() - used <= MOST_IN_ONE_ENTRY && !is_last_window {
             window.drain(..std::mem::take(&mut used));
@@ -112,7 +114,7 @@ fn decode(
         }
         let size = if tag == STACK_TAG {
             let stack = message::Stack::decode_length_delimited(field).map_err(damaged)?;
-            let stack = RawStack::from(stack);
+            let stack = RawStack::new(stack, &mut labels);
             let size = stack.size();
             stacks.push(stack);
             size
@@ -129,20 +131,23 @@ fn decode(
     }
 }
 
-impl From<message::Stack> for RawStack {
-    fn from(stack: message::Stack) -> Self {
+impl RawStack {
+    fn new(stack: message::Stack, known_labels: &mut HashSet<Rc<[Label]>>) -> Self {
+        let labels = known_labels.get(&*stack.labels).cloned().unwrap_or_else(|| {
+            let labels = Rc::from(stack.labels);
+            known_labels.insert(Rc::clone(&labels));
+            labels
+        });
         let mut packed = Vec::with_capacity(2 * stack.location_ids.len());
         stack.location_ids.iter().for_each(|&id| pack(id, &mut packed));
         Self {
             frames: Frames::new(&packed),
             columns: stack.values.len(),
             values: stack.values.into_iter().enumerate().filter(|&(_, it)| it != 0).collect(),
-            labels: stack.labels.as_slice().into(),
+            labels,
         }
     }
-}
 
-impl RawStack {
     fn size(&self) -> usize {
         size_of::<Self>()
             + self.frames.packed().len()
@@ -170,7 +175,7 @@ fn check_strings(profile: &Profile, stacks: &[RawStack]) -> Result<(), ReadError
             "its string table does not start with the empty string".into(),
         ));
     }
-    let labels = stacks.iter().flat_map(|stack| &stack.labels);
+    let labels = stacks.iter().flat_map(|stack| &*stack.labels);
     let highest = (profile.columns.iter().map(|column| column.name.max(column.unit)))
         .chain(labels.map(|label| label.key.max(label.text)))
         .chain(profile.mappings.iter().map(|mapping| mapping.path.max(mapping.build_id)))

@@ -108,14 +108,14 @@ fn start_of(process: u32) -> Option<SystemTime> {
 /// function was given to another, an address gets the last two names.
 fn names(list: impl BufRead, addresses: &[u64]) -> Resolved {
     let mut found = vec![[const { None::<std::rc::Rc<str>> }; 2]; addresses.len()];
-    for line in list.split(b'\n').map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_NAME)]);
-        let Some((start, size, name)) = parse(&line) else { continue };
-        let first = addresses.partition_point(|&address| address < start);
-        let count = addresses[first..].partition_point(|&address| address - start < size);
-        let name = (count > 0).then(|| name.into());
-        for names in found[first..first + count].iter_mut().filter(|it| it[1] != name) {
-            *names = [names[1].take(), name.clone()];
+    for text in list.split(b'\n').map_while(Result::ok) {
+        for (start, size, name) in String::from_utf8_lossy(&text).split('\r').filter_map(parse) {
+            let first = addresses.partition_point(|&address| address < start);
+            let count = addresses[first..].partition_point(|&address| address - start < size);
+            let name = (count > 0).then(|| name[..name.floor_char_boundary(LONGEST_NAME)].into());
+            for names in found[first..first + count].iter_mut().filter(|it| it[1] != name) {
+                *names = [names[1].take(), name.clone()];
+            }
         }
     }
     let frames = found.into_iter().map(|names| {

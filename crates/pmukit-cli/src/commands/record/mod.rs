@@ -64,11 +64,10 @@ pub(crate) fn run(args: Args) -> Outcome {
             .help("give a command after `--`, or -p or -a")
     })?;
 
-    let mut recording = open(&args, &target, events, &scope)?;
-    let timer_stands_in = recording.timer_stands_in();
+    let (mut recording, timer_stands_in) = open(&args, &target, events, &scope)?;
     recording.start()?;
     if !args.json && !args.quiet {
-        announce(&recording, held.is_none());
+        announce(&recording, timer_stands_in, held.is_none());
     }
     if args.verbose > 0 {
         let _ = describe(&recording);
@@ -107,12 +106,13 @@ pub(crate) fn run(args: Args) -> Outcome {
     outcome
 }
 
+/// Also tells whether the timer stands in for the default event.
 fn open(
     args: &Args,
     target: &Target,
     mut events: Vec<ResolvedEvent>,
     scope: &Scope,
-) -> Result<Recording, Problem> {
+) -> Result<(Recording, bool), Problem> {
     let (mut headroom, options) = (Headroom::default(), args.options());
     let mut open = |events: &[ResolvedEvent]| {
         let cause = |error: &Error| error.failure().map(Failure::cause);
@@ -121,9 +121,12 @@ fn open(
             _ => Recording::new(events, scope, &options),
         })
     };
+    let mut timer_stands_in = false;
     if args.all_user || args.all_kernel {
         if events.is_empty() {
-            events = open(&[])?.events().map(|(event, _)| event.clone()).collect();
+            let trial = open(&[])?;
+            timer_stands_in = trial.timer_stands_in();
+            events = trial.events().map(|(event, _)| event.clone()).collect();
         }
         let (privilege, name) =
             if args.all_user { (Privilege::USER, "user") } else { (Privilege::KERNEL, "kernel") };
@@ -144,10 +147,11 @@ fn open(
         )));
     }
     args.debug_dir.iter().for_each(|folder| recording.add_debug_folder(folder));
-    Ok(recording)
+    timer_stands_in |= recording.timer_stands_in();
+    Ok((recording, timer_stands_in))
 }
 
-fn announce(recording: &Recording, until_interrupted: bool) {
+fn announce(recording: &Recording, timer_stands_in: bool, until_interrupted: bool) {
     let events = recording.events().map(|(event, rate)| match rate {
         Rate::Period(period) => {
             format!("{} with a period of {}", event.name, output::with_commas(period.get()))
@@ -157,11 +161,8 @@ fn announce(recording: &Recording, until_interrupted: bool) {
         }
     });
     let events = events.collect::<Vec<_>>().join(", ");
-    let why = if recording.timer_stands_in() {
-        " (the timer, since there is no PMU that can interrupt)"
-    } else {
-        ""
-    };
+    let why =
+        if timer_stands_in { " (the timer, since there is no PMU that can interrupt)" } else { "" };
     let until = if until_interrupted { "; Ctrl-C ends it" } else { "" };
     let _ = writeln!(io::stderr(), "Sampling {events}{why}{until}");
 }
