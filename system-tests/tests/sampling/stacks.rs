@@ -199,9 +199,15 @@ mod host {
         {
             skip!("the machine is so busy that samples were lost");
         }
-        for name in ["main", "in_thread", "fill", "order"] {
+        let by_perf = |name| {
             let under = stacks.iter().filter(|it| it.split_whitespace().any(|word| word == name));
-            let theirs = 100.0 * under.count() as f64 / stacks.len() as f64;
+            100.0 * under.count() as f64 / stacks.len() as f64
+        };
+        if by_perf("main") + by_perf("in_thread") < 99.0 {
+            skip!("perf could not unwind this run, as happens now and then");
+        }
+        for name in ["main", "in_thread", "fill", "order"] {
+            let theirs = by_perf(name);
             let ours = number(&row(&report["symbols"], name)["inclusive_percent"]);
             println!("{name}: {ours:.2}%, and by perf {theirs:.2}%");
             assert_near(ours, theirs, 2.0);

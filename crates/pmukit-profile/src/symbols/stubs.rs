@@ -17,6 +17,9 @@ use crate::elf::ElfFile;
 
 const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
 
+/// The slot of the stub that starts at this address, with this code.
+type SlotOf = fn(u64, &[u8]) -> Option<u64>;
+
 /// For each address that lies in a stub, `function@plt`.
 pub(super) fn names(elf: &mut ElfFile, addresses: &[Option<u64>]) -> Vec<Option<String>> {
     let mut slots = vec![None; addresses.len()];
@@ -43,7 +46,7 @@ pub(super) fn names(elf: &mut ElfFile, addresses: &[Option<u64>]) -> Vec<Option<
 
 /// The offsets of each stub in `code`, in order, and the address of its slot.
 fn stubs(machine: u16, start: u64, code: &[u8]) -> Vec<(Range<u64>, u64)> {
-    let (slot_of, alignment, longest): (fn(u64, &[u8]) -> Option<u64>, _, _) = match machine {
+    let (slot_of, alignment, longest): (SlotOf, _, _) = match machine {
         EM_X86_64 => (x86_slot, 8, 16),
         EM_AARCH64 => (arm_slot, 4, 24),
         _ => return Vec::new(),

@@ -132,7 +132,7 @@ fn open(
             if args.all_user { (Privilege::USER, "user") } else { (Privilege::KERNEL, "kernel") };
         for event in &mut events {
             event.privilege = Some(privilege);
-            event.warnings.push(format!("only {name} code is sampled, as was asked").into());
+            event.warnings.push(format!("only {name} code is sampled, as was asked"));
         }
     }
     let mut recording = open(&events)?;
