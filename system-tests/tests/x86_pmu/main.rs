@@ -98,6 +98,12 @@ fn counts_for_the_loop(counters: &mut Counters) -> Vec<u64> {
     twice.iter().zip(once).map(|(twice, once)| twice - once).collect()
 }
 
+/// A whole CPU's count has pmukit's reading of the registers in it, which varies by a few hundred
+/// instructions. Two events' rates differ by 0.16% or more.
+fn is_all_but_own_work(count: u64, expected: u64) -> bool {
+    count.abs_diff(expected) <= expected / 2000
+}
+
 #[track_caller]
 fn through_msrs(cpu: usize, events: &str) -> Counters {
     let scope = Scope::Cpus(cpu.to_string().parse().unwrap());

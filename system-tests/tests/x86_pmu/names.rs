@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
-use crate::msr_guest::{model, require_guest};
-use crate::{LOOP, counts_for_the_loop, is_pentium_4, on_each_cpu, perf, stat, through_msrs};
+use crate::msr_guest::{model, require_guest, shell};
+use crate::{
+    LOOP, counts_for_the_loop, is_all_but_own_work, is_pentium_4, on_each_cpu, perf, stat,
+    through_msrs,
+};
 
 /// From Intel's manual, for the machines on which perf has no names.
 const CORE_2: &str = "INST_RETIRED.LOADS=1c0 INST_RETIRED.STORES=2c0 BR_INST_RETIRED.TAKEN=cc4
@@ -102,8 +105,7 @@ fn compare(count: usize) {
                 disagreements += &format!("CPU {cpu}: not {expected}: {event}\n");
             }
             let counted = counts_for_the_loop(&mut through_msrs(cpu, &name.ours))[0];
-            // A whole CPU's count has some of pmukit's own work in it. Two rates differ by 0.16% or more.
-            if counted.abs_diff(expected) > expected / 2000 {
+            if !is_all_but_own_work(counted, expected) {
                 disagreements +=
                     &format!("CPU {cpu}: {}: MSRs give {counted}, not {expected}\n", name.ours);
             }
@@ -116,5 +118,10 @@ fn compare(count: usize) {
 #[test]
 fn twenty_give_perfs_counts() {
     require_guest!("bochs");
+    // Linux has one counter for some of the Pentium 4's events, and that is the watchdog's.
+    if is_pentium_4() {
+        shell("echo 0 > /proc/sys/kernel/nmi_watchdog");
+    }
     compare(20);
+    shell("echo 1 > /proc/sys/kernel/nmi_watchdog");
 }

@@ -5,7 +5,9 @@ use std::fs;
 use pmukit_system_tests::spin;
 
 use crate::msr_guest::{require_guest, shell};
-use crate::{LENGTH, LOOP, counts_for_the_loop, on_each_cpu, stat, through_msrs, values};
+use crate::{
+    LENGTH, LOOP, counts_for_the_loop, is_all_but_own_work, on_each_cpu, stat, through_msrs, values,
+};
 
 /// The watchdog's period is ten seconds at the 100 MHz that Linux measures, and an instruction takes
 /// 20 cycles. Two periods have at least one interrupt in them.
@@ -34,7 +36,9 @@ fn it_runs_during_a_count_and_after() {
         let mut counters = through_msrs(cpu, "instructions:u,branches:u,cycles:u");
         counters.start().unwrap();
         assert_running(cpu);
-        assert_eq!(counts_for_the_loop(&mut counters), [LENGTH, LENGTH / 2, 20 * LENGTH]);
+        let counts = counts_for_the_loop(&mut counters);
+        let mut pairs = counts.iter().zip([LENGTH, LENGTH / 2, 20 * LENGTH]);
+        assert!(pairs.all(|(&count, loops)| is_all_but_own_work(count, loops)), "{counts:?}");
         drop(counters);
 
         // The whole CPU's count has the command's start in it too.
