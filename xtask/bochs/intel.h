@@ -135,7 +135,7 @@ class Intel : public Model {
   }
 
   void declare_later_cores() {
-    declare(0x1a6), declare(0x1a7), declare(0x3f2), declare(0x3f6), declare(0x3f7);
+    declare(0x1aa), declare(0x1a6), declare(0x1a7), declare(0x3f2), declare(0x3f6), declare(0x3f7);
     declare_range(0x1c8, 0x1c9), declare_range(0x680, 0x69f);  // last branches
     declare_range(0x6c0, 0x6df), declare_range(0xdc0, 0xddf);
     declare(0x34, READ_ONLY);                               // system management interrupts
