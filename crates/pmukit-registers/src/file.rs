@@ -40,7 +40,9 @@ fn invalid<T>(message: String) -> Result<T, Error> {
 pub(crate) fn read(catalogue: &mut Catalogue, text: &str, author: Author) -> Result<(), Error> {
     let mut reader = Reader { catalogue, author, current: None, lists_all: false };
     let mut applies = true;
-    for (text, line) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    for (text, line) in
+        text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r')).zip(1..)
+    {
         let mut words = text.split('#').next().unwrap_or_default().split_whitespace();
         let outcome = match words.next() {
             _ if author == Author::User && line > MOST_LINES => {

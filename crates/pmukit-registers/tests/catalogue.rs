@@ -185,7 +185,7 @@ setting llc !L2_STREAM.LlcDisable
 #[test]
 fn a_user_adds_registers_however_the_file_was_saved() {
     let saved = format!("\u{feff}{}", USERS_FILE.replace('\n', " \r\n\r\n").replace(' ', "\t"));
-    for text in [USERS_FILE, &saved, &USERS_FILE.to_uppercase()] {
+    for text in [USERS_FILE, &saved, &USERS_FILE.replace('\n', "\r"), &USERS_FILE.to_uppercase()] {
         let mut catalogue = catalogue(SKYLAKE_X);
         catalogue.add_file(text).unwrap();
         assert_eq!(bits(&catalogue, "llc=off"), Ok((0x1320, 1 << 43, 1 << 43)));

@@ -123,7 +123,7 @@ impl Guest {
                     has_perf: true,
                 },
                 emulator: Emulator::Bochs,
-                tests: &["guest", "x86_pmu"],
+                tests: &["guest", "x86_pmu", "msr_lab"],
                 has_command_line: true,
             },
         }

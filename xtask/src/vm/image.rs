@@ -51,6 +51,9 @@ pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> 
             for name in *files {
                 sh.copy_file(programs.tests.join(name), "opt/deps")?;
             }
+            if files.contains(&"msr_lab") {
+                add_binutils(sh)?;
+            }
             let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
             format!(
                 "(for file in {}; do /opt/deps/$file --test-threads=1 --nocapture --color=never \
@@ -68,6 +71,21 @@ pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> 
         .stdin(files)
         .quiet()
         .run()?;
+    Ok(())
+}
+
+/// The host's own assembler and linker, which snippets need.
+fn add_binutils(sh: &Shell) -> Result<()> {
+    for tool in ["/usr/bin/as", "/usr/bin/ld"] {
+        sh.copy_file(tool, "bin")?;
+        let needs = cmd!(sh, "ldd {tool}").quiet().read()?;
+        let libraries = needs.lines().filter_map(|line| line.split_whitespace().nth(2));
+        for library in libraries.map(Path::new) {
+            if !sh.path_exists(Path::new("lib").join(library.file_name().unwrap_or_default())) {
+                sh.copy_file(library, "lib")?;
+            }
+        }
+    }
     Ok(())
 }
 

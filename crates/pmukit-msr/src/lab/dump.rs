@@ -117,7 +117,11 @@ impl FromStr for Dump {
     fn from_str(text: &str) -> Result<Self, Failure> {
         let bad =
             |number, what: &str| Failure::new(Cause::Invalid, format!("line {number}: {what}"));
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1_usize..);
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .flat_map(|it| it.split('\r'))
+            .zip(1_usize..);
         let lines =
             lines.map(|(line, number)| (line.split('#').next().unwrap_or_default().trim(), number));
         let mut lines = lines.filter(|(line, _)| !line.is_empty());
