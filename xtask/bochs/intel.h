@@ -139,7 +139,7 @@ class Intel : public Model {
     declare_range(0x1c8, 0x1c9), declare_range(0x680, 0x69f);  // last branches
     declare_range(0x6c0, 0x6df), declare_range(0xdc0, 0xddf);
     declare(0x34, READ_ONLY);                               // system management interrupts
-    declare(0x1a4, 0x2f);                                   // prefetchers
+    declare(0x1a4, cpu["core-type"] >> 24 == 0x20 ? 0x3d : 0x2f);  // prefetchers
     declare(0x198, READ_ONLY, 0x2800), declare(0x199, ANY, 0x2800), declare(0x1b0, 0xf, 6);
     declare(0x19c, 0xaaaa, bit(31) | 45 << 16);             // 45 degrees below the limit
     declare_for_package(0x1b1, 0xaaa, 40 << 16), declare_for_package(0x1b2);

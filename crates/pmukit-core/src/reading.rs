@@ -175,6 +175,20 @@ impl Reading {
         total
     }
 
+    /// For a [sampled](crate::Following::Sampled) register, or a total of them: its mean over the
+    /// time and the CPUs, in thousandths.
+    #[must_use]
+    pub fn into_mean(self) -> Self {
+        match self.running_ns {
+            _ if self.raw == u64::MAX => Self { status: Status::Disturbed, ..self },
+            0 => Self { status: self.status.max(Status::NotCounted), ..self },
+            time => {
+                let (time, sum) = (u128::from(time), u128::from(self.raw) * 1_000_000);
+                Self { value: ((sum + time / 2) / time) as u64, ..self }
+            }
+        }
+    }
+
     /// The sum of different events' readings, each times its weight. It has the worst of their
     /// statuses and the times of the least covered. A sum below zero is `Disturbed`.
     pub fn weighted_sum(terms: impl IntoIterator<Item = (i32, Self)>) -> Self {

@@ -96,6 +96,8 @@ pub enum FreeRunning {
     Mperf,
     /// RAPL energy, in units of 2^-32 joules whatever the hardware's own unit.
     Energy(EnergyDomain),
+    /// Any other.
+    Register(crate::MeteredRegister),
 }
 
 /// What a RAPL register meters.

@@ -186,7 +186,7 @@ impl CpuCounting {
         self.arm(device).map_err(|setback| setback.failure)?;
         for meter in &mut self.meters {
             let time = device.now();
-            meter.widener.restart(meter.read(device, &self.processor)?, time);
+            meter.restart(meter.read(device, &self.processor)?, time);
         }
         self.running_since = device.now();
         self.enabled_since = self.running_since;
@@ -294,7 +294,7 @@ impl CpuCounting {
             credit(self.tallies.entry(seat.origin).or_default(), gain, running_ns);
         }
         for (meter, value) in self.meters.iter_mut().zip(meter_values) {
-            let gain = meter.widener.advance(value, &time);
+            let gain = meter.advance(value, &time, enabled_ns);
             credit(self.tallies.entry(meter.origin).or_default(), gain, enabled_ns);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use pmukit_core::{
     Cause, Counter, CounterSet, CpuIdentity, CpuNumber, Failure, Family, Pmu, RegisterAddress,
-    X86Identity, X86Vendor,
+    Sharing, X86Identity, X86Vendor,
 };
 use pmukit_x86::cpuid::{self, CpuIdResult};
 use pmukit_x86::registers::{Cccr, EventSelect};
@@ -106,6 +106,15 @@ impl Processor {
     /// Equal for CPUs that reach the same counters, as a Pentium 4's hyper-threads do.
     pub(crate) fn bank(&self) -> u32 {
         if self.is_netburst() { self.topology.core } else { self.topology.thread }
+    }
+
+    /// Equal for the CPUs that are known to share a register.
+    pub(crate) fn sharing_key(&self, sharing: Option<Sharing>) -> u32 {
+        match sharing {
+            Some(Sharing::Package) => self.topology.package,
+            Some(Sharing::Core | Sharing::Module) => self.topology.core,
+            _ => self.cpu.0,
+        }
     }
 
     pub(crate) fn require_pmu(&self) -> Result<&CorePmu, Failure> {

@@ -4,13 +4,12 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{CoreType, CpuIdentity, RegisterAddress, Width};
+use pmukit_core::{CoreType, CpuIdentity, RegisterAddress, Relation, Sharing, Width};
 
 use crate::register::{is_same_word, stem};
-use crate::unit::{Form, Reference, Relation, Scale};
+use crate::unit::{Form, Reference, Scale};
 use crate::{
-    Access, Catalogue, Error, FieldInfo, RegisterInfo, Setting, Sharing, Unit, matches_pattern,
-    parse_number,
+    Access, Catalogue, Error, FieldInfo, RegisterInfo, Setting, Unit, matches_pattern, parse_number,
 };
 
 /// Finding a name takes time in proportion to the catalogue, so a user's file has a limit.
@@ -259,7 +258,11 @@ fn set_register_attribute(register: &mut RegisterInfo, word: &str) -> Result<(),
     let (key, value) = key_and_value(word);
     match (&*key, value) {
         ("scope", _) => {
-            register.sharing = Some(choice(value, Sharing::ALL.map(|it| (it.as_str(), it)))?)
+            register.sharing = Some(choice(
+                value,
+                [Sharing::Thread, Sharing::Core, Sharing::Module, Sharing::Package]
+                    .map(|it| (it.as_str(), it)),
+            )?)
         }
         ("access", _) => register.access = access(value)?,
         ("alias", _) => {

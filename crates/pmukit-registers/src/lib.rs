@@ -43,5 +43,5 @@ pub use change::{Change, Objection};
 pub use error::Error;
 pub use number::parse_number;
 pub use pmukit_core as vocabulary;
-pub use register::{Access, FieldInfo, RegisterInfo, Sharing};
+pub use register::{Access, FieldInfo, Linear, RegisterInfo};
 pub use unit::{Basis, Quantity, Unit};

@@ -4,38 +4,10 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
 
-use pmukit_core::{Field, RegisterAddress, Width};
+use pmukit_core::{Field, RegisterAddress, RegisterBits, Relation, Sharing, Width};
 
-use crate::unit::Scale;
+use crate::unit::{Form, Scale};
 use crate::{Error, Quantity, Unit};
-
-/// Which CPUs reach the same copy of a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Sharing {
-    /// Each has its own.
-    Thread,
-    /// The threads of a core.
-    Core,
-    /// The cores that share a second-level cache.
-    Module,
-    /// A whole package.
-    Package,
-}
-
-impl Sharing {
-    pub(crate) const ALL: [Self; 4] = [Self::Thread, Self::Core, Self::Module, Self::Package];
-
-    /// Its name in files and in JSON.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Thread => "thread",
-            Self::Core => "core",
-            Self::Module => "module",
-            Self::Package => "package",
-        }
-    }
-}
 
 /// What a register or a field allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,6 +89,20 @@ pub struct FieldInfo {
     pub(crate) scale: Option<Scale>,
     /// The bits of the register that must be set for it to mean anything.
     pub(crate) valid: u64,
+}
+
+/// A field's unit, for those who convert its values themselves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Linear {
+    /// The unit.
+    pub unit: Unit,
+    /// What 1 is worth.
+    pub step: f64,
+    /// What that depends on.
+    pub reference: Option<(Relation, RegisterBits)>,
+    /// The register's bit that must be set for the field to mean anything.
+    pub valid: Option<u8>,
 }
 
 /// Whether two names are equal but for letter case and the vendors' prefixes.
@@ -243,6 +229,19 @@ impl FieldInfo {
     /// The register that its quantities depend on, such as RAPL's units.
     pub fn depends_on(&self) -> Option<RegisterAddress> {
         Some(self.scale.as_ref()?.reference?.address)
+    }
+
+    /// How its bits become a quantity, if that is by steps of one size.
+    pub fn linear(&self) -> Option<Linear> {
+        let scale = self.scale.as_ref().filter(|scale| scale.form == Form::Linear)?;
+        let reference =
+            scale.reference.map(|it| (it.relation, RegisterBits::new(it.address, it.bits)));
+        Some(Linear {
+            unit: scale.unit,
+            step: scale.step,
+            reference,
+            valid: self.valid.checked_ilog2().map(|bit| bit as u8),
+        })
     }
 
     /// The name of its value in `register`.

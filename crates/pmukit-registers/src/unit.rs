@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use pmukit_core::{Field, RegisterAddress};
+use pmukit_core::{Field, RegisterAddress, Relation};
 
 /// What a quantity is measured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,14 +102,6 @@ pub(crate) enum Form {
     Halvings,
     /// 2^n.
     Doublings,
-}
-
-/// What another register's field does to a quantity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Relation {
-    Halved,
-    Doubled,
-    Below,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use pmukit_core::{
-    Admission, Cause, CpuNumber, Failure, Privilege, Reading, ResolvedEvent, Session, Status,
-    Tally, Unit,
+    Admission, Cause, CpuNumber, Failure, Following, FreeRunning, Privilege, Reading,
+    ResolvedEvent, Session, Status, Tally, Unit,
 };
 
 /// One reading for each event, in the order in which the events were asked for.
@@ -37,6 +37,8 @@ pub(crate) struct Label {
     /// Each term's weight. Empty for a plain event.
     weights: Vec<i32>,
     unit: Option<Unit>,
+    /// It is a sampled register, whose shares add up to a mean.
+    is_sampled: bool,
     admission: Admission,
     /// For each of its parts, the term that it belongs to and its position among the tallies.
     parts: Vec<(Site, usize, usize)>,
@@ -71,6 +73,7 @@ impl Label {
                     .filter_map(|event| Some(event.term.as_ref()?.weight))
                     .collect(),
                 unit: terms[0].unit.clone(),
+ is_sampled: terms[0].sources.iter().any(|source| matches!(source.free_running, Some(FreeRunning::Register(it)) if it.following == Following::Sampled)),
                 admission: admission.clone(),
                 parts: Vec::new(),
                 why_not_counted: OnceLock::new(),
@@ -185,6 +188,11 @@ impl<'a> EventReading<'a> {
         sites.into_iter().map(|(site, terms)| (site, sum(terms))).collect()
     }
 
+    fn total(&self, shares: impl IntoIterator<Item = Reading>) -> Reading {
+        let total = Reading::total(shares);
+        if self.label().is_sampled { total.into_mean() } else { total }
+    }
+
     fn totals_by<K: Ord>(&self, key: impl Fn(&'a Site) -> Option<K>) -> Vec<(K, Reading)> {
         let mut shares: BTreeMap<K, Vec<Reading>> = BTreeMap::new();
         for (site, reading) in self.shares() {
@@ -192,7 +200,7 @@ impl<'a> EventReading<'a> {
                 shares.entry(key).or_default().push(reading);
             }
         }
-        shares.into_iter().map(|(key, readings)| (key, Reading::total(readings))).collect()
+        shares.into_iter().map(|(key, readings)| (key, self.total(readings))).collect()
     }
 
     /// The name under which it was asked for.
@@ -203,7 +211,7 @@ impl<'a> EventReading<'a> {
     /// The count with its status and times, summed over CPUs, threads and core types.
     pub fn reading(&self) -> Reading {
         match &self.label().admission {
-            Admission::Counting(_) => Reading::total(self.shares().map(|(_, reading)| reading)),
+            Admission::Counting(_) => self.total(self.shares().map(|(_, reading)| reading)),
             Admission::Refused(failure)
                 if matches!(failure.cause(), Cause::Conflict | Cause::Busy) =>
             {

@@ -244,3 +244,36 @@ fn a_snippet_is_counted_or_its_trouble_is_named() {
         scene.fails(&format!("{snippet} {words}"), 2, expected);
     }
 }
+
+#[test]
+fn any_register_is_an_event_beside_the_others() {
+    let scene = Scene::new();
+    let events = "instructions,energy-pkg,msr/pkg_energy_status/,msr/smi/,msr/0xe8,count/,aperf,\
+                  msr/therm_status.DigitalReadout/,msr/0x610.PowerLimit1,name=limit/,msr/0x1a4/,msr/0x1234/";
+    let counted = scene.json(&format!(
+        "sim with prefetch=off -- pmukit stat --simulate skx --json -o - -e {events} -- sleep 0.2"
+    ));
+    let amount = |name| {
+        let event = named(&counted["events"], name);
+        event["value"].as_f64().unwrap() * event["scale"].as_f64().unwrap_or(1.0)
+    };
+    // The means are over four CPUs, and the package's energy is counted on one of them.
+    for (name, expected) in [
+        ("msr/smi/", 0.0),
+        ("msr/therm_status.DigitalReadout/", 45.0),
+        ("limit", 65.0),
+        ("msr/0x1a4/", 15.0),
+    ] {
+        assert!((amount(name) - expected).abs() < 0.01, "{name}: {}", amount(name));
+    }
+    for (name, twin) in [("msr/pkg_energy_status/", "energy-pkg"), ("msr/0xe8,count/", "aperf")] {
+        assert!((0.5..2.0).contains(&(amount(name) / amount(twin))), "{name}: {counted}");
+    }
+    assert_eq!(named(&counted["events"], "msr/0x1234/")["status"], "unsupported");
+    scene.fails(
+        "pmukit stat --simulate skx -e msr/therm_statsu/ true",
+        125,
+        "no register `therm_statsu`",
+    );
+    scene.fails("pmukit stat --simulate skx -e msr/x2apic_tpr/ true", 125, "not safe to read");
+}

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use pmukit_core::{Cause, CoreType, CpuNumber, CpuSet, Failure, RegisterAddress};
-use pmukit_registers::{Access, Change, Objection, Sharing};
+use pmukit_core::{Cause, CoreType, CpuNumber, CpuSet, Failure, RegisterAddress, Sharing};
+use pmukit_registers::{Access, Change, Objection};
 
 use super::{Caution, Lab, refusal};
 use crate::edits::{self, Place, Standing};
 use crate::journal::{CpuRecord, Edit, Folder, OpenJournal, Record};
-use crate::processor::Processor;
 use crate::registers::{Snapshot, write_bits};
 use crate::session::{Restore, register};
 use crate::{Device, locked};
@@ -93,15 +92,6 @@ fn by_register(places: impl Iterator<Item = Place>) -> Vec<(RegisterAddress, Cpu
     let mut cpus = BTreeMap::<_, Vec<_>>::new();
     places.for_each(|(cpu, address)| cpus.entry(address).or_default().push(cpu));
     cpus.into_iter().map(|(address, cpus)| (address, cpus.into_iter().collect())).collect()
-}
-
-/// Equal for the CPUs that are known to share a register.
-fn sharing_key(processor: &Processor, sharing: Option<Sharing>) -> u32 {
-    match sharing {
-        Some(Sharing::Package) => processor.topology.package,
-        Some(Sharing::Core | Sharing::Module) => processor.topology.core,
-        _ => processor.cpu.0,
-    }
 }
 
 impl Lab {
@@ -189,9 +179,8 @@ impl Lab {
             let (register, kind) =
                 (&change.register, change.field.as_ref().and_then(|it| it.core_kind));
             let keys: BTreeSet<_> =
-                chosen.iter().map(|it| sharing_key(it, register.sharing)).collect();
-            let sharers =
-                rest.iter().filter(|it| keys.contains(&sharing_key(it, register.sharing)));
+                chosen.iter().map(|it| it.sharing_key(register.sharing)).collect();
+            let sharers = rest.iter().filter(|it| keys.contains(&it.sharing_key(register.sharing)));
             let others: CpuSet = sharers.map(|it| it.cpu).collect();
             let note = format!("CPUs {others} share {register}, so the change reaches them too");
             if !others.is_empty() && !notes.contains(&note) {

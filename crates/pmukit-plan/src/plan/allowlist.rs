@@ -65,8 +65,15 @@ fn free_running_registers<'a>(
 ) -> Vec<Register> {
     const UNIT: &str = "RAPL_POWER_UNIT";
     let Encoder::X86(x86) = &core.encoder else { return Vec::new() };
-    let sources = events.flat_map(|event| &event.sources);
-    let names = sources.filter_map(|source| source.free_running).flat_map(|what| match what {
+    let sources: Vec<_> =
+        events.flat_map(|event| &event.sources).filter_map(|it| it.free_running).collect();
+    let numbered = sources.iter().flat_map(|what| match what {
+        FreeRunning::Register(it) => [Some(it.bits), it.reference.map(|(_, bits)| bits)],
+        _ => [None; 2],
+    });
+    let numbered =
+        numbered.flatten().map(|bits| Register::new("an event's register", bits.address));
+    let names = sources.iter().flat_map(|what| match what {
         FreeRunning::Tsc => &["TSC"][..],
         FreeRunning::Aperf => &["APERF"],
         FreeRunning::Mperf => &["MPERF"],
@@ -79,7 +86,7 @@ fn free_running_registers<'a>(
         FreeRunning::Energy(EnergyDomain::Platform) => &[UNIT, "PLATFORM_ENERGY_STATUS"],
         _ => &[],
     });
-    names.filter_map(|name| x86.register_named(name)).collect()
+    names.filter_map(|name| x86.register_named(name)).chain(numbered).collect()
 }
 
 impl Allowlist {

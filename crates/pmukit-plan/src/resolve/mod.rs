@@ -23,6 +23,8 @@ mod format;
 mod kernel;
 mod listing;
 mod presets;
+#[cfg(feature = "registers")]
+mod register;
 mod terms;
 #[cfg(test)]
 mod tests;

@@ -59,6 +59,13 @@ pub(super) fn find(target: &Target, spec: &Spec<'_>) -> Result<Found, EventError
             _ => {}
         }
     }
+    #[cfg(feature = "registers")]
+    if is("msr")
+        && let Some(found) =
+            super::register::find(target, spec, &selecting(spec).collect::<Vec<_>>())
+    {
+        return found;
+    }
     match target.find_named(spec, CoreSet::ALL) {
         Err(error) if error.kind() == Kind::UnknownEvent => {
             let pmus = kernel_pmus(target, &name.as_str().to_ascii_lowercase());

@@ -69,6 +69,7 @@ impl Target {
         let printer = Printer::new(to, &core.pmu, &core.table);
         let modifiers = Modifiers::from(event);
         let builtin = match source.free_running {
+            Some(pmukit_core::FreeRunning::Register(_)) => None,
             Some(register) => Some(Builtin::FreeRunning(register)),
             None => {
                 self.builtin(spec, CoreSet::ALL).filter(|event| !matches!(event, Builtin::Raw(_)))
