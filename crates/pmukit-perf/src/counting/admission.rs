@@ -83,9 +83,12 @@ fn misleading_modifier(event: &ResolvedEvent, scope: &Scope) -> Option<Failure> 
 
 fn never_tried(event: &ResolvedEvent, scope: &Scope) -> Failure {
     if event.sources.iter().all(|source| source.perf.is_none()) {
-        let failure = Failure::new(Cause::NoSuchEvent, "perf_event has no such event on this machine");
+        let failure =
+            Failure::new(Cause::NoSuchEvent, "perf_event has no such event on this machine");
         match event.sources.first().and_then(|source| source.free_running) {
-            Some(pmukit_core::FreeRunning::Register(_)) => failure.with_remedy("use `--backend msr`"),
+            Some(pmukit_core::FreeRunning::Register(_)) => {
+                failure.with_remedy("use `--backend msr`")
+            }
             _ => failure,
         }
     } else if matches!(scope, Scope::Cpus(_)) {
