@@ -64,16 +64,25 @@ bitflags::bitflags! {
         const SOFTWARE_EVENTS = 1 << 7;
         /// It schedules groups of events as wholes, so the caller packs events into groups.
         const GROUPS = 1 << 8;
+        /// It runs a command on an emulated CPU, through its [`Backend::launcher`]. It counts nothing
+        /// else, knows no cycles, and has its counts only at the end.
+        const EMULATION = 1 << 16;
     }
 }
 
-/// A way to count: perf_event, raw MSRs, perfctr or hwpmc.
+/// A way to count: perf_event, raw MSRs, perfctr, hwpmc or Valgrind.
 pub trait Backend: fmt::Debug {
     /// Its name, as `--backend` takes it.
     fn name(&self) -> &'static str;
 
     /// What it can do.
     fn capabilities(&self) -> Capabilities;
+
+    /// The words to put before one command, so that the next [`Backend::open`] can count it. Only a
+    /// back end with [`Capabilities::EMULATION`] has any.
+    fn launcher(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
 
     /// Opens `events`, stopped.
     ///
@@ -110,7 +119,7 @@ pub enum Admission {
 pub struct Part {
     /// The event's position in the list that was opened.
     pub event: usize,
-    /// The position in that event's [`sources`](ResolvedEvent::sources).
+    /// The position in that event's [`sources`](ResolvedEvent::sources), or their number if no PMU counts it.
     pub source: usize,
     /// The CPU, where CPUs are counted.
     pub cpu: Option<CpuNumber>,

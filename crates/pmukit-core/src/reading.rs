@@ -7,7 +7,8 @@ use core::fmt;
 pub enum Status {
     /// It was on a counter the whole time.
     Measured,
-    /// It shared a counter, and was scaled up from the time that it had one.
+    /// It shared a counter, and was scaled up from the time that it had one. Or it
+    /// [comes from a model](Reading::is_modelled).
     Estimated,
     /// Someone else changed the registers, a wrap may have been missed, or work escaped. No value.
     Disturbed,
@@ -61,13 +62,15 @@ pub struct Tally {
     /// It was on a counter when this was read. That proves a count whose times stood still, as
     /// they do between user-space reads on a machine without a usable clock.
     pub on_counter: bool,
+    /// It comes from a model of a cache or a predictor, so it is an estimate at best.
+    pub modelled: bool,
 }
 
 impl Tally {
     /// An undisturbed tally.
     #[inline]
     pub const fn new(raw: u64, enabled_ns: u64, running_ns: u64) -> Self {
-        Self { raw, enabled_ns, running_ns, disturbances: 0, on_counter: false }
+        Self { raw, enabled_ns, running_ns, disturbances: 0, on_counter: false, modelled: false }
     }
 
     /// What was added after `earlier`.
@@ -80,6 +83,7 @@ impl Tally {
             running_ns: self.running_ns.saturating_sub(earlier.running_ns),
             disturbances: self.disturbances.saturating_sub(earlier.disturbances),
             on_counter: self.on_counter,
+            modelled: self.modelled,
         }
     }
 }
@@ -117,6 +121,11 @@ impl Reading {
     /// The count, scaled if it is an estimate. `None` where there is no trustworthy number.
     pub const fn value(&self) -> Option<u64> {
         if self.status.has_value() { Some(self.value) } else { None }
+    }
+
+    /// Whether it is an estimate because it comes from a model, and not for lack of time on a counter.
+    pub const fn is_modelled(&self) -> bool {
+        matches!(self.status, Status::Estimated) && self.running_ns >= self.enabled_ns
     }
 
     /// What the counter showed, unscaled and whatever the status.
@@ -220,7 +229,7 @@ impl From<Tally> for Reading {
         let (status, value) = if tally.disturbances > 0 {
             (Status::Disturbed, 0)
         } else if running_ns >= enabled_ns && (running_ns > 0 || tally.on_counter) {
-            (Status::Measured, raw)
+            (if tally.modelled { Status::Estimated } else { Status::Measured }, raw)
         } else if running_ns == 0 {
             (Status::NotCounted, 0)
         } else {
@@ -237,11 +246,12 @@ fn scale(count: u64, whole: u64, part: u64) -> u64 {
     scaled.try_into().unwrap_or(u64::MAX)
 }
 
-/// Prints as `1200`, `1200 (estimated from 50.0% of the time)` or `not-counted`.
+/// Prints as `1200`, `1200 (estimated from 50.0% of the time)`, `1200 (from a model)` or `not-counted`.
 impl fmt::Display for Reading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.status {
             Status::Measured => write!(f, "{}", self.value),
+            Status::Estimated if self.is_modelled() => write!(f, "{} (from a model)", self.value),
             Status::Estimated => {
                 let percent = 100.0 * self.coverage();
                 write!(f, "{} (estimated from {percent:.1}% of the time)", self.value)
@@ -274,6 +284,15 @@ mod tests {
     fn a_counter_seen_running_is_measured_though_its_times_stood_still() {
         let seen = Tally { on_counter: true, ..Tally::new(7, 0, 0) };
         assert_eq!(summary(seen.into()), (Status::Measured, Some(7)));
+    }
+
+    #[test]
+    fn a_models_count_is_an_estimate_that_says_so() {
+        let modelled = Tally { modelled: true, ..Tally::new(7, 10, 10) }.since(Tally::default());
+        let total = Reading::total([modelled.into(), reading(1, 10, 10)]);
+        assert_eq!(summary(total), (Status::Estimated, Some(8)));
+        assert_eq!(alloc::format!("{total}"), "8 (from a model)");
+        assert!(!reading(7, 10, 5).is_modelled() && !reading(7, 10, 10).is_modelled());
     }
 
     #[test]

@@ -116,7 +116,7 @@ impl Backend for PerfEvent {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let mut capabilities = Capabilities::all();
+        let mut capabilities = Capabilities::all() - Capabilities::EMULATION;
         capabilities.set(Capabilities::USER_READ, self.user_reads);
         if cfg!(perf_event) { capabilities } else { Capabilities::empty() }
     }
