@@ -113,6 +113,42 @@ pub enum Admission {
     Refused(Failure),
 }
 
+/// A part of the machine that is counted as a whole, whichever tasks run there. Two measurements
+/// that overlap in time on one machine hold the same counts of it, and must not be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Whole {
+    /// A package.
+    Socket,
+    /// One die of a package.
+    Die,
+    /// A NUMA node.
+    Node,
+    /// The cores that share an L3 cache.
+    L3Cache,
+    /// A cluster of cores.
+    Cluster,
+    /// A core, with all its threads.
+    Core,
+    /// Something that belongs to no set of CPUs.
+    Device,
+}
+
+/// Prints its name in JSON.
+impl fmt::Display for Whole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Socket => "socket",
+            Self::Die => "die",
+            Self::Node => "node",
+            Self::L3Cache => "l3-cache",
+            Self::Cluster => "cluster",
+            Self::Core => "core",
+            Self::Device => "device",
+        })
+    }
+}
+
 /// One of the counts that add up to an event: its share on one CPU, thread or core type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -123,12 +159,20 @@ pub struct Part {
     pub source: usize,
     /// The CPU, where CPUs are counted.
     pub cpu: Option<CpuNumber>,
+    /// What it counts as a whole, for an uncore, energy or residency event. `cpu` stands for that.
+    pub whole: Option<Whole>,
 }
 
 impl Part {
     /// A part with these fields.
     pub const fn new(event: usize, source: usize, cpu: Option<CpuNumber>) -> Self {
-        Self { event, source, cpu }
+        Self { event, source, cpu, whole: None }
+    }
+
+    /// This part as a count of all of `whole`, if there is one.
+    #[must_use]
+    pub const fn of(self, whole: Option<Whole>) -> Self {
+        Self { whole, ..self }
     }
 }
 

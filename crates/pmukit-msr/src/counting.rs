@@ -40,7 +40,7 @@ pub(crate) struct CpuCounting {
     pub(crate) processor: Processor,
     pub(crate) record: CpuRecord,
     pub(crate) passes: Vec<Pass>,
-    meters: Vec<Meter>,
+    pub(crate) meters: Vec<Meter>,
     /// By event and source. A meter's is in the register's own unit.
     tallies: BTreeMap<(usize, usize), Tally>,
     turn: usize,

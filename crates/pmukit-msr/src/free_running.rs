@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pmukit_core::{
     Cause, EnergyDomain, Failure, Following, FreeRunning, MeteredRegister, RegisterAddress,
-    Relation, Sharing, Width,
+    Relation, Sharing, Whole, Width,
 };
 use pmukit_x86::{EnergyMeter, EnergyUnit};
 
@@ -60,6 +60,7 @@ impl Named {
 #[derive(Clone, Debug)]
 pub(crate) struct Meter {
     pub(crate) origin: (usize, usize),
+    pub(crate) whole: Option<Whole>,
     address: RegisterAddress,
     /// What one count is worth, as a fraction.
     worth: (u128, u128),
@@ -114,6 +115,7 @@ impl Meter {
         };
         let cycles = |address| Self {
             origin,
+            whole: None,
             address,
             worth: (1, 1),
             widener: Widener::of_events(Width::BITS_64),
@@ -134,7 +136,9 @@ impl Meter {
                 let joules_per_wrap = worth.0 as f64 / worth.1 as f64;
                 let wrap_time = Duration::from_secs_f64(joules_per_wrap / MOST_WATTS);
                 let widener = Widener::of_steps(Width::BITS_32, wrap_time);
-                (Self { origin, address, worth, widener, named: None }, what)
+                let is_per_core = domain == EnergyDomain::Cores && processor.is_amd();
+                let whole = Some(if is_per_core { Whole::Core } else { Whole::Socket });
+                (Self { origin, whole, address, worth, widener, named: None }, what)
             }
             _ => return Err(absent("APERF and MPERF")),
         };
@@ -182,6 +186,12 @@ impl Meter {
         }
         Ok(Self {
             origin,
+            whole: match register.sharing {
+                Some(Sharing::Package) => Some(Whole::Socket),
+                Some(Sharing::Module) => Some(Whole::Cluster),
+                Some(Sharing::Core) => Some(Whole::Core),
+                _ => None,
+            },
             address,
             worth,
             widener,

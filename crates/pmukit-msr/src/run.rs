@@ -78,7 +78,10 @@ impl Run {
 
     pub(crate) fn tallies(&self) -> impl Iterator<Item = (Part, Tally)> {
         self.cpus.iter().flat_map(|cpu| {
-            let part = |(event, source)| Part::new(event, source, Some(cpu.processor.cpu));
+            let part = |(event, source)| {
+                let meter = cpu.meters.iter().find(|meter| meter.origin == (event, source));
+                Part::new(event, source, Some(cpu.processor.cpu)).of(meter.and_then(|it| it.whole))
+            };
             cpu.tallies(self.phase == Phase::Running)
                 .map(move |(origin, tally)| (part(origin), tally))
         })

@@ -54,7 +54,7 @@ pub mod verify;
 pub use pmukit_core as vocabulary;
 pub use pmukit_core::{
     Backend, Capabilities, Cause, Children, CpuNumber, CpuSet, Failure, Privilege, ProcessId,
-    Reading, Scope, Status, ThreadId,
+    Reading, Scope, Status, ThreadId, Whole,
 };
 pub use pmukit_msr as msr;
 pub use pmukit_perf::PerfEvent;

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use pmukit_core::{
     Admission, Cause, CpuNumber, Failure, Following, FreeRunning, Privilege, Reading,
-    ResolvedEvent, Session, Status, Tally, Unit,
+    ResolvedEvent, Session, Source, Status, Tally, Unit, Whole,
 };
 
 /// One reading for each event, in the order in which the events were asked for.
@@ -37,6 +37,7 @@ pub(crate) struct Label {
     /// Each term's weight. Empty for a plain event.
     weights: Vec<i32>,
     unit: Option<Unit>,
+    whole: Option<Whole>,
     /// It is a sampled register, whose shares add up to a mean.
     is_sampled: bool,
     admission: Admission,
@@ -56,6 +57,10 @@ pub(crate) struct Site {
     core_type: Option<Cow<'static, str>>,
 }
 
+fn is_sampled(source: &Source) -> bool {
+    matches!(source.free_running, Some(FreeRunning::Register(it)) if it.following == Following::Sampled)
+}
+
 impl Label {
     pub(crate) fn all(events: &[ResolvedEvent], session: &dyn Session) -> Arc<[Self]> {
         let (mut labels, mut owners) = (Vec::new(), Vec::new());
@@ -73,7 +78,8 @@ impl Label {
                     .filter_map(|event| Some(event.term.as_ref()?.weight))
                     .collect(),
                 unit: terms[0].unit.clone(),
- is_sampled: terms[0].sources.iter().any(|source| matches!(source.free_running, Some(FreeRunning::Register(it)) if it.following == Following::Sampled)),
+                whole: None,
+                is_sampled: terms[0].sources.iter().any(is_sampled),
                 admission: admission.clone(),
                 parts: Vec::new(),
                 why_not_counted: OnceLock::new(),
@@ -87,6 +93,7 @@ impl Label {
             let site =
                 Site { cpu: part.cpu, core_type: of_a_core_type.map(|source| source.pmu.clone()) };
             if let Some(label) = owners.get(part.event).map(|&owner| &mut labels[owner]) {
+                label.whole = label.whole.or(part.whole);
                 label.parts.push((site, part.event - label.events.start, position));
             }
         }
@@ -236,6 +243,11 @@ impl<'a> EventReading<'a> {
         self.label().unit.as_ref()
     }
 
+    /// What it counts as a whole, whatever the scope, if it is an uncore, energy or residency event.
+    pub fn whole(&self) -> Option<Whole> {
+        self.label().whole
+    }
+
     /// The levels that really count, which are fewer than user and kernel where the system allows
     /// no more. `None` if the event was refused.
     pub fn privilege(&self) -> Option<Privilege> {
@@ -287,6 +299,9 @@ impl fmt::Display for EventReading<'_> {
         write!(f, "{}: {reading}", self.name())?;
         if let Some((unit, value)) = self.unit().zip(reading.value()) {
             write!(f, " = {:.3} {}", value as f64 * unit.scale, unit.name)?;
+        }
+        if let Some(whole) = self.whole() {
+            write!(f, " (whole {whole})")?;
         }
         if self.privilege() == Some(Privilege::USER) {
             f.write_str(" (user only)")?;

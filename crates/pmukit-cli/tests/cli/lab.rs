@@ -269,6 +269,9 @@ fn any_register_is_an_event_beside_the_others() {
     for (name, twin) in [("msr/pkg_energy_status/", "energy-pkg"), ("msr/0xe8,count/", "aperf")] {
         assert!((0.5..2.0).contains(&(amount(name) / amount(twin))), "{name}: {counted}");
     }
+    let wholes = ["instructions", "aperf", "energy-pkg", "msr/pkg_energy_status/"]
+        .map(|name| named(&counted["events"], name)["whole"].as_str());
+    assert_eq!(wholes, [None, None, Some("socket"), Some("socket")]);
     assert_eq!(named(&counted["events"], "msr/0x1234/")["status"], "unsupported");
     scene.fails(
         "pmukit stat --simulate skx -e msr/therm_statsu/ true",

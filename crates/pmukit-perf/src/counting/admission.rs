@@ -25,7 +25,10 @@ pub(super) fn admit<'a>(
     for (position, source) in event.sources.iter().enumerate() {
         match outcome_of(position) {
             Some(Ok(privilege)) => counting = Some(*privilege),
-            Some(Err(failure)) if failure.cause() == Cause::NoSuchEvent => {
+            // A box that is left out of an uncore sum cannot be estimated from the others.
+            Some(Err(failure))
+                if failure.cause() == Cause::NoSuchEvent && source.kind.is_core() =>
+            {
                 lacking = Some((source, failure))
             }
             Some(Err(failure)) => return Admission::Refused(failure.clone()),

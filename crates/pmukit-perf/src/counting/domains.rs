@@ -3,23 +3,24 @@
 //! Such a PMU's `cpumask` has one CPU of each part, and does not say what the parts are. They are
 //! the level of the topology that those CPUs divide exactly.
 
-use pmukit_core::{CpuNumber, CpuSet};
+use pmukit_core::{CpuNumber, CpuSet, Whole};
 
 use crate::Sysfs;
 use crate::sysfs::{file_names, read_line};
 
-/// Widest first, so that a package of one die is called a package. Each has the file, in a CPU's
-/// folder, that lists the CPUs which share it.
-const LEVELS: [(&str, &str); 6] = [
-    ("packages", "topology/core_siblings_list"),
-    ("dies", "topology/die_cpus_list"),
-    ("NUMA nodes", "node/cpulist"),
-    ("groups of cores that share an L3 cache", "cache/index3/shared_cpu_list"),
-    ("cores", "topology/thread_siblings_list"),
-    ("clusters of cores", "topology/cluster_cpus_list"),
+/// Widest first, so that a package of one die is called a socket. Each has its plural, and the file,
+/// in a CPU's folder, that lists the CPUs which share it.
+const LEVELS: [(Whole, &str, &str); 6] = [
+    (Whole::Socket, "sockets", "topology/core_siblings_list"),
+    (Whole::Die, "dies", "topology/die_cpus_list"),
+    (Whole::Node, "NUMA nodes", "node/cpulist"),
+    (Whole::L3Cache, "groups of cores that share an L3 cache", "cache/index3/shared_cpu_list"),
+    (Whole::Core, "cores", "topology/thread_siblings_list"),
+    (Whole::Cluster, "clusters of cores", "topology/cluster_cpus_list"),
 ];
 
 pub(super) struct Domains {
+    pub(super) whole: Whole,
     /// What they are, in the plural.
     pub(super) kind: &'static str,
     /// Each one's CPU in the mask, and all its CPUs.
@@ -30,13 +31,13 @@ impl Domains {
     /// `None` for a PMU that belongs to no level, such as a device's.
     pub(super) fn of(mask: &CpuSet, sysfs: &Sysfs) -> Option<Self> {
         let online = sysfs.online_cpus()?;
-        LEVELS.into_iter().find_map(|(kind, file)| {
+        LEVELS.into_iter().find_map(|(whole, kind, file)| {
             let each = mask.iter().map(|cpu| Some((cpu, sharers(sysfs, cpu, file)?)));
             let each: Vec<_> = each.collect::<Option<_>>()?;
             let mut covered: Vec<_> = each.iter().flat_map(|(_, cpus)| cpus.iter()).collect();
             covered.retain(|&cpu| online.contains(cpu));
             covered.sort_unstable();
-            covered.into_iter().eq(online.iter()).then_some(Self { kind, each })
+            covered.into_iter().eq(online.iter()).then_some(Self { whole, kind, each })
         })
     }
 
@@ -90,8 +91,8 @@ mod tests {
         };
         assert_eq!(opened("0-3", "0"), Some(("cores", vec![0])));
         assert_eq!(opened("0-3", "1,5,6"), Some(("cores", vec![1, 6])));
-        assert_eq!(opened("0,2", "3,6-7"), Some(("packages", vec![3])));
-        assert_eq!(opened("1,2", "0-7"), Some(("packages", vec![1, 2])));
+        assert_eq!(opened("0,2", "3,6-7"), Some(("sockets", vec![3])));
+        assert_eq!(opened("1,2", "0-7"), Some(("sockets", vec![1, 2])));
         assert_eq!(opened("0", "7"), None);
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use pmukit_core::{
-    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, ResolvedEvent, Scope,
+    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, ResolvedEvent, Scope, Whole,
 };
 
 use super::admission::{Outcome, admit, levels_counted};
@@ -178,6 +178,7 @@ struct Opened<'a> {
     group: KernelGroup,
     origins: Vec<Option<Origin>>,
     reach: Reach<'a>,
+    whole: Option<Whole>,
 }
 
 struct Opening<'a> {
@@ -274,8 +275,9 @@ impl<'a> Opening<'a> {
         }
         let first = self.opened.len();
         let domains = domains_of(batch.reach, &self.backend.sysfs);
+        let whole = package.then(|| domains.as_ref().map_or(Whole::Device, |it| it.whole));
         for place in places_of(batch.reach, places, domains.as_ref()) {
-            self.open_at(&mut batch, place)?;
+            self.open_at(&mut batch, place, whole)?;
             let has_absences = self.note_absences(&batch, place);
             if has_absences
                 || place.cpu.is_none() && (batch.reach.cores().is_some() || may_be_evicted_unseen)
@@ -300,10 +302,19 @@ impl<'a> Opening<'a> {
         Ok(())
     }
 
-    fn open_at(&mut self, batch: &mut Batch<'a>, place: Place) -> Result<(), OutOfDescriptors> {
+    fn open_at(
+        &mut self,
+        batch: &mut Batch<'a>,
+        place: Place,
+        whole: Option<Whole>,
+    ) -> Result<(), OutOfDescriptors> {
         let (open, reach) = (self.backend.open, batch.reach);
-        let fresh =
-            |this: &Self| Opened { group: this.empty_group(place), origins: Vec::new(), reach };
+        let fresh = |this: &Self| Opened {
+            group: this.empty_group(place),
+            origins: Vec::new(),
+            reach,
+            whole,
+        };
         let mut current = fresh(self);
         for index in 0..batch.members.len() {
             let member = &mut batch.members[index];
@@ -423,7 +434,7 @@ impl<'a> Opening<'a> {
         let admissions: Vec<_> = admissions.collect();
         let mut core_time = CoreTime { clocks: self.clocks, ..CoreTime::default() };
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
-        for Opened { mut group, origins, reach } in self.opened {
+        for Opened { mut group, origins, reach, whole } in self.opened {
             let (place, pinned) = (group.place, group.pinned);
             let clock =
                 self.clock_positions.get(&(place, reach.cores())).filter(|_| place.cpu.is_none());
@@ -445,7 +456,7 @@ impl<'a> Opening<'a> {
                         Some(first) => group.twins.push((first, parts.len())),
                         None => *slot = Some(parts.len()),
                     }
-                    parts.push(Part::new(origin.event, origin.source, place.cpu));
+                    parts.push(Part::new(origin.event, origin.source, place.cpu).of(whole));
                 }
             }
             if group.parts.iter().any(Option::is_some) {

@@ -1,6 +1,6 @@
 //! What an experiment found. Users store this as JSON, so fields are only ever added.
 
-use pmukit_core::{CpuNumber, Failure, Privilege, Scope, Status};
+use pmukit_core::{CpuNumber, Failure, Privilege, Scope, Status, Whole};
 
 /// Plain data, which may gain fields, and whose field names are those of the JSON.
 macro_rules! records {
@@ -146,6 +146,9 @@ records! {
         /// The levels that really counted.
         #[cfg_attr(feature = "serde", serde(serialize_with = "json::privilege"))]
         pub privilege: Option<Privilege>,
+        /// What it counts as a whole, whichever tasks run there.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none", serialize_with = "json::optional_text"))]
+        pub whole: Option<Whole>,
         /// The unit of the value times the scale, unless it is a plain count.
         pub unit: Option<String>,
         /// What one count amounts to.
@@ -243,6 +246,9 @@ records! {
         /// Its formula, then what the names in that stand for. An interval does not repeat this.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "String::is_empty"))]
         pub formula: String,
+        /// What an input counts as a whole, whichever tasks run there.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none", serialize_with = "json::optional_text"))]
+        pub whole: Option<Whole>,
         /// The positions of its inputs among the events.
         pub events: Vec<usize>,
         /// What a person should know before trusting it. An interval does not repeat this.
@@ -343,6 +349,10 @@ mod json {
 
     pub(super) fn text<S: Serializer>(value: &impl std::fmt::Display, to: S) -> Written<S> {
         to.collect_str(value)
+    }
+
+    pub(super) fn optional_text<S: Serializer>(value: &Option<impl ToString>, to: S) -> Written<S> {
+        value.as_ref().map(ToString::to_string).serialize(to)
     }
 
     pub(super) fn hex<S: Serializer>(value: &u64, to: S) -> Written<S> {

@@ -121,6 +121,7 @@ impl Job<'_> {
             total,
             cpus: cpus.map(|&cpu| OnCpu { cpu, share: value(Some(cpu)) }).collect(),
             formula: String::new(),
+            whole: metric.entries().find_map(|entry| events.get(entry)?.first.whole()),
             events: metric.entries().collect(),
             caveats: Vec::new(),
         })
@@ -230,6 +231,7 @@ impl<'a> EventSeries<'a> {
                 .map(|(&pmu, it)| OnCoreType { pmu: pmu.into(), share: it.count() })
                 .collect(),
             privilege: self.first.privilege(),
+            whole: self.first.whole(),
             unit: self.first.unit().map(|unit| unit.name.to_string()),
             scale: self.first.unit().map(|unit| unit.scale),
             reason: self.reason.cloned(),

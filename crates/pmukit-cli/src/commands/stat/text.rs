@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pmukit::experiment::{Count, EventResult, Interval, MetricResult, Results};
-use pmukit_core::{CpuNumber, Privilege, Scope, Status};
+use pmukit_core::{CpuNumber, Privilege, Scope, Status, Whole};
 
 use super::{Format, cells};
 use crate::output::Align::{Left, Right};
@@ -72,7 +72,12 @@ fn table(events: &[EventResult], metrics: &[MetricResult], time: &str) -> Column
             ]);
         };
         for (cpu, count) in cells::lines(&event.total, &event.cpus) {
-            row(cpu, count, &event.name, levels(event.privilege));
+            row(
+                cpu,
+                count,
+                &event.name,
+                event.whole.map_or_else(|| levels(event.privilege), all_of),
+            );
         }
         if event.core_types.len() > 1 && event.cpus.is_empty() {
             for core_type in &event.core_types {
@@ -92,7 +97,10 @@ fn table(events: &[EventResult], metrics: &[MetricResult], time: &str) -> Column
                 aligned(value.value.map(rounded), value.status, width),
                 one_line(&metric.unit),
                 one_line(&metric.name),
-                String::new(),
+                metric
+                    .whole
+                    .map(|it| format!("{FAINT}{}{FAINT:#}", all_of(it)))
+                    .unwrap_or_default(),
                 plus_or_minus(value.spread_percent()),
                 if is_estimate { format!("{CAUTION}estimated{CAUTION:#}") } else { String::new() },
             ]);
@@ -166,6 +174,10 @@ fn aligned(plain: Option<String>, status: Status, width: usize) -> String {
     let (whole, fraction) = plain.split_at(plain.find('.').unwrap_or(plain.len()));
     let grouped = whole.parse().map_or_else(|_| whole.to_owned(), with_commas) + fraction;
     format!("{grouped:>width$}")
+}
+
+fn all_of(whole: Whole) -> String {
+    format!("whole {whole}")
 }
 
 fn levels(privilege: Option<Privilege>) -> String {
