@@ -54,6 +54,8 @@ bitflags::bitflags! {
         const CHILDREN = 1 << 2;
         /// It counts CPUs.
         const CPUS = 1 << 3;
+        /// It counts one cgroup's share of them.
+        const CGROUPS = 1 << 9;
         /// It shares counters among more events than fit.
         const MULTIPLEX = 1 << 4;
         /// It interrupts on overflow.
@@ -157,6 +159,8 @@ pub struct Part {
     pub event: usize,
     /// The position in that event's [`sources`](ResolvedEvent::sources), or their number if no PMU counts it.
     pub source: usize,
+    /// The thread, with those that it created, where the back end counts each apart.
+    pub thread: Option<ThreadId>,
     /// The CPU, where CPUs are counted.
     pub cpu: Option<CpuNumber>,
     /// What it counts as a whole, for an uncore, energy or residency event. `cpu` stands for that.
@@ -166,7 +170,7 @@ pub struct Part {
 impl Part {
     /// A part with these fields.
     pub const fn new(event: usize, source: usize, cpu: Option<CpuNumber>) -> Self {
-        Self { event, source, cpu, whole: None }
+        Self { event, source, thread: None, cpu, whole: None }
     }
 
     /// This part as a count of all of `whole`, if there is one.

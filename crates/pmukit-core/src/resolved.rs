@@ -23,6 +23,8 @@ impl PerfType {
     pub const CACHE: Self = Self(3);
     /// A code of the core PMU.
     pub const RAW: Self = Self(4);
+    /// A hardware breakpoint, whose address is `config1` and whose length is `config2`.
+    pub const BREAKPOINT: Self = Self(5);
 }
 
 /// The fields of a `perf_event_attr` that select an event.
@@ -37,12 +39,14 @@ pub struct PerfEncoding {
     pub config1: u64,
     /// `config2`.
     pub config2: u64,
+    /// `bp_type`: the accesses that a breakpoint counts.
+    pub bp_type: u32,
 }
 
 impl PerfEncoding {
     /// An encoding with `config1` and `config2` zero.
     pub const fn new(kind: PerfType, config: u64) -> Self {
-        Self { kind, config, config1: 0, config2: 0 }
+        Self { kind, config, config1: 0, config2: 0, bp_type: 0 }
     }
 }
 
@@ -180,6 +184,18 @@ pub struct Term {
     pub weight: i32,
 }
 
+/// One of perf's tool events: a time in nanoseconds, which the measuring program takes itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ToolEvent {
+    /// `duration_time`: how long the counters were on.
+    Duration,
+    /// `user_time`: the command's CPU time in user code.
+    User,
+    /// `system_time`: its CPU time in the kernel.
+    System,
+}
+
 /// One event, ready for a back end.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -209,6 +225,11 @@ pub struct ResolvedEvent {
     pub warnings: Vec<String>,
     /// Its part in a sum, whose terms stand next to each other and give one reading.
     pub term: Option<Term>,
+    /// The time that it stands for. To a back end such an event is `unavailable`.
+    pub tool: Option<ToolEvent>,
+    /// Where CPUs are counted, count only this cgroup's tasks: a path below the hierarchy's root.
+    /// It takes a back end with [`CGROUPS`](crate::Capabilities::CGROUPS).
+    pub cgroup: Option<String>,
 }
 
 impl ResolvedEvent {
@@ -227,6 +248,8 @@ impl ResolvedEvent {
             unavailable: None,
             warnings: Vec::new(),
             term: None,
+            tool: None,
+            cgroup: None,
         }
     }
 

@@ -24,6 +24,7 @@ pub(crate) fn plain(encoding: PerfEncoding) -> Attributes {
     };
     attributes.config1 = encoding.config1;
     attributes.config2 = encoding.config2;
+    attributes.bp_type = encoding.bp_type;
     attributes.set_disabled(1);
     attributes
 }

@@ -33,6 +33,7 @@ impl<'a> Attempt<'a> {
 
 pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> Failure {
     let errno = error.raw_os_error().unwrap_or(0);
+    let is_breakpoint = attempt.attributes.type_ == PerfType::BREAKPOINT.0;
     let failure = match errno {
         libc::EPERM | libc::ENOSYS if host.seccomp && !host.counts_own_thread => {
             Failure::new(Cause::Seccomp, "a seccomp filter blocks perf_event_open")
@@ -46,6 +47,13 @@ pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> 
         _ if attempt.hardware && host.lacks_pmu => no_pmu(host),
         libc::EACCES => access_denied(attempt, host),
         libc::EPERM => Failure::new(Cause::Permission, "kernel lockdown or a security module forbids this event"),
+        libc::ENOSPC if is_breakpoint => Failure::new(Cause::Conflict, "every debug register holds a breakpoint already")
+            .with_remedy("watch fewer addresses at once, as with `--passes`"),
+        libc::EINVAL | libc::EOPNOTSUPP if is_breakpoint => Failure::new(Cause::Invalid, "the CPU cannot set this breakpoint")
+            .with_remedy("make the address a multiple of the length; x86 has `rw`, `w` and `x`, but no `r` alone"),
+        libc::EBADF | libc::ENOENT if attempt.place.cgroup.is_some() && !attempt.hardware => {
+            Failure::new(Cause::TargetGone, "the kernel knows no such cgroup, or no such event")
+        }
         libc::ENOENT => Failure::new(Cause::NoSuchEvent, "the kernel knows no such event on this CPU"),
         libc::ENODEV => match attempt.place.cpu {
             Some(cpu) => Failure::new(Cause::CpuOffline, format!("CPU {cpu} is offline")),

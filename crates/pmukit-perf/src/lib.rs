@@ -55,9 +55,9 @@ pub use launch::HeldCommand;
 pub use pmukit_core as vocabulary;
 pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};
 #[doc(hidden)]
-pub use sys::is_signal_ignored;
-#[doc(hidden)]
 pub use sys::known_loop::KNOWN_LOOP;
+#[doc(hidden)]
+pub use sys::{copy_descriptor, is_signal_ignored, times_at_exit};
 pub use sysfs::Sysfs;
 
 /// Whether this architecture has instructions that read a counter.

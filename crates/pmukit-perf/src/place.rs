@@ -1,6 +1,7 @@
 //! The threads and CPUs on which a scope's events are opened.
 
 use std::fs;
+use std::os::fd::RawFd;
 use std::path::Path;
 
 use pmukit_core::{Cause, Children, CpuNumber, Failure, ProcessId, Scope, ThreadId};
@@ -15,17 +16,19 @@ pub(crate) struct Place {
     pub(crate) thread: Option<ThreadId>,
     /// `None` for wherever the thread runs.
     pub(crate) cpu: Option<CpuNumber>,
+    /// The folder of the only cgroup that counts on the CPU. It need stay open only for the open.
+    pub(crate) cgroup: Option<RawFd>,
 }
 
 impl Place {
     pub(crate) const THIS_THREAD: Self = Self::thread(ThreadId(0));
 
     pub(crate) const fn thread(thread: ThreadId) -> Self {
-        Self { thread: Some(thread), cpu: None }
+        Self { thread: Some(thread), cpu: None, cgroup: None }
     }
 
     pub(crate) const fn cpu(cpu: CpuNumber) -> Self {
-        Self { thread: None, cpu: Some(cpu) }
+        Self { thread: None, cpu: Some(cpu), cgroup: None }
     }
 
     pub(crate) const fn on(self, cpu: CpuNumber) -> Self {
@@ -35,7 +38,8 @@ impl Place {
     pub(crate) fn arguments(self) -> (i32, i32) {
         // A number too large must name nothing, rather than wrap round to "any".
         let signed = |number: u32| number.try_into().unwrap_or(i32::MAX);
-        (self.thread.map_or(-1, |id| signed(id.0)), self.cpu.map_or(-1, |cpu| signed(cpu.0)))
+        let target = self.cgroup.or(self.thread.map(|id| signed(id.0)));
+        (target.unwrap_or(-1), self.cpu.map_or(-1, |cpu| signed(cpu.0)))
     }
 }
 

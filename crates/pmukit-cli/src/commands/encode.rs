@@ -1,6 +1,7 @@
 //! `pmukit encode`: events as register values and perf's fields, or in another dialect.
 
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 
 use pmukit::Target;
 use pmukit::resolve::Syntax;
@@ -59,6 +60,8 @@ struct Perf {
     config: Hex,
     config1: Hex,
     config2: Hex,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bp_type: Option<NonZeroU32>,
     exclude_user: bool,
     exclude_kernel: bool,
     exclude_hv: bool,
@@ -137,6 +140,7 @@ fn encode<'a>(
                 config: Hex(perf.config),
                 config1: Hex(perf.config1),
                 config2: Hex(perf.config2),
+                bp_type: NonZeroU32::new(perf.bp_type),
                 exclude_user: excludes(Privilege::USER),
                 exclude_kernel: excludes(Privilege::KERNEL),
                 exclude_hv: excludes(Privilege::HYPERVISOR),
@@ -194,6 +198,7 @@ fn perf_line(perf: Perf) -> String {
             line += &format!(" {name}={value:#x}");
         }
     }
+    line.extend(perf.bp_type.map(|accesses| format!(" bp_type={accesses}")));
     let flags = [
         (perf.exclude_user, " exclude_user"),
         (perf.exclude_kernel, " exclude_kernel"),

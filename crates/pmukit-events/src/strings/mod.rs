@@ -25,6 +25,7 @@
 //! ```
 
 mod apply;
+mod breakpoint;
 mod builtin;
 mod combine;
 mod error;

@@ -66,9 +66,14 @@ pub(super) fn admit<'a>(
 fn misleading_modifier(event: &ResolvedEvent, scope: &Scope) -> Option<Failure> {
     let any = |test: fn(&Source) -> bool| event.sources.iter().any(test);
     let (message, remedy) = if event.virtualization == Virtualization::GuestOnly
-        && any(|it| has_type(it, PerfType::SOFTWARE) || has_type(it, PerfType::TRACEPOINT))
-    {
+        && any(|it| {
+            [PerfType::SOFTWARE, PerfType::TRACEPOINT, PerfType::BREAKPOINT]
+                .iter()
+                .any(|&kind| has_type(it, kind))
+        }) {
         ("the kernel would ignore `G` on its own event, and count the host", "leave `G` out")
+    } else if event.cgroup.is_some() && any(|it| it.cpus.is_some() && !it.kind.is_core()) {
+        ("its PMU serves many CPUs, and cannot tell cgroups apart", "count it without one")
     } else if event.options.exclude_idle && matches!(scope, Scope::Cpus(_)) {
         ("the kernel would ignore `I` when counting, and include idle time", "leave `I` out")
     } else if event.privilege.is_some_and(|levels| !levels.contains(Privilege::KERNEL))

@@ -18,6 +18,8 @@ pub(super) struct Batch<'a> {
     pub(super) members: Vec<Member>,
     pub(super) rule: GroupRule,
     pub(super) reach: Reach<'a>,
+    /// A group's members all belong to one.
+    pub(super) cgroup: Option<&'a str>,
     /// Its counters hold packed shares, which only the kernel can turn into counts.
     pub(super) top_down: bool,
     /// Members that are not opened, each after the one whose count it shares.
@@ -89,12 +91,14 @@ pub(super) fn batches<'a>(events: &'a [ResolvedEvent], sysfs: &Sysfs) -> Vec<Bat
                 None => (Company::Alone(index), GroupRule::Strict),
             };
             let reach = Reach::of(source);
-            let position = *positions.entry((company, reach)).or_insert(batches.len());
+            let cgroup = event.cgroup.as_deref();
+            let position = *positions.entry((company, reach, cgroup)).or_insert(batches.len());
             if position == batches.len() {
                 batches.push(Batch {
                     members: Vec::new(),
                     rule,
                     reach,
+                    cgroup,
                     top_down,
                     twins: Vec::new(),
                 });

@@ -63,7 +63,9 @@ impl Hotplug {
         for sentinel in self.sentinels.iter_mut().filter(|it| it.loss.is_none()) {
             sentinel.read_words()?;
             if sentinel.loss.is_some() {
-                let there = groups.iter_mut().filter(|group| group.place == sentinel.place);
+                let there = groups.iter_mut().filter(|group| {
+                    group.place.cpu == sentinel.place.cpu && group.place.thread.is_none()
+                });
                 there.for_each(|group| group.loss = Some(Loss::CpuOffline));
                 has_news = true;
             }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod batch;
+mod cgroups;
 mod core_time;
 mod domains;
 mod escapes;

@@ -11,6 +11,7 @@ use pmukit_core::{
 
 use super::admission::{Outcome, admit, levels_counted};
 use super::batch::{self, Batch, Reach};
+use super::cgroups::Cgroups;
 use super::core_time::{Clock, CoreTime};
 use super::domains::Domains;
 use super::group::KernelGroup;
@@ -40,6 +41,7 @@ pub(crate) fn open(
     let driver_fault =
         batches.iter().any(needs_pmu).then(|| trial::driver_fault(backend)).flatten();
 
+    let cgroups = Cgroups::open(events, scope)?;
     let mut places = place::places(scope, &backend.sysfs)?;
     for retries in 0..=RETRIES {
         let out_of_descriptors = || {
@@ -55,6 +57,7 @@ pub(crate) fn open(
                     .outcomes
                     .extend(members.filter_map(|it| Some((it.origin?, Err(fault.clone())))));
             }
+            let places = cgroups.narrow(&places, batch.cgroup);
             opening.open_batch(batch.clone(), &places).map_err(|_| out_of_descriptors())?;
         }
         let patience = Duration::from_millis(10) * retries;
@@ -456,7 +459,7 @@ impl<'a> Opening<'a> {
                         Some(first) => group.twins.push((first, parts.len())),
                         None => *slot = Some(parts.len()),
                     }
-                    parts.push(Part::new(origin.event, origin.source, place.cpu).of(whole));
+                    parts.push(part_at(origin, place).of(whole));
                 }
             }
             if group.parts.iter().any(Option::is_some) {
@@ -468,7 +471,7 @@ impl<'a> Opening<'a> {
                 (&admissions[origin.event], self.clock_positions.get(&(place, Some(cores))))
             {
                 core_time.stalled.push((parts.len(), clock));
-                parts.push(Part::new(origin.event, origin.source, place.cpu));
+                parts.push(part_at(origin, place));
             }
         }
         PerfSession::new(
@@ -481,6 +484,12 @@ impl<'a> Opening<'a> {
             self.notes,
         )
     }
+}
+
+fn part_at(origin: Origin, place: Place) -> Part {
+    let mut part = Part::new(origin.event, origin.source, place.cpu);
+    part.thread = place.thread.filter(|_| place != Place::THIS_THREAD);
+    part
 }
 
 fn is_out_of_descriptors(error: &io::Error) -> bool {

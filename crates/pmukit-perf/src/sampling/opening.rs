@@ -66,6 +66,9 @@ struct Opening<'a> {
 
 /// The events, disabled, and what the user should know about them.
 pub(super) fn open(order: &Order<'_>) -> Result<(Sampler, Vec<String>), Failure> {
+    if order.events.iter().any(|(_, event, _)| event.cgroup.is_some()) {
+        return Err(Failure::new(Cause::Unsupported, "a cgroup can be counted, but not sampled"));
+    }
     let list = || place::places(order.scope, &order.backend.sysfs);
     let mut attempts_left = 3;
     loop {

@@ -20,7 +20,6 @@ use crate::sysfs::read_line;
 const SETTLING_NS: u64 = 20_000_000;
 /// It keeps out of step with timers at round rates.
 const USUAL_FREQUENCY: NonZeroU64 = NonZeroU64::new(1_999).unwrap();
-const BREAKPOINT: PerfType = PerfType(perf_event_open_sys::bindings::PERF_TYPE_BREAKPOINT);
 
 /// Samples a command, processes, threads or CPUs, and reports what they map, fork and exec.
 #[derive(Debug)]
@@ -266,7 +265,7 @@ fn rate_of(event: &ResolvedEvent, chosen: Option<Rate>, notes: &mut Vec<String>)
     let highest = highest.and_then(|text| text.parse().ok()).unwrap_or(NonZeroU64::MAX);
     // Hits come in bursts, which a period that the kernel keeps adjusting would misjudge.
     let mut kinds = event.sources.iter().filter_map(|source| source.perf).map(|it| it.kind);
-    let is_hit = kinds.any(|kind| [PerfType::TRACEPOINT, BREAKPOINT].contains(&kind));
+    let is_hit = kinds.any(|kind| [PerfType::TRACEPOINT, PerfType::BREAKPOINT].contains(&kind));
     let usual =
         if is_hit { Rate::Period(NonZeroU64::MIN) } else { Rate::Frequency(USUAL_FREQUENCY) };
     let own = event.period.map(Rate::Period).or(event.frequency.map(Rate::Frequency));

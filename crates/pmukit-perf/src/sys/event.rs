@@ -23,7 +23,8 @@ pub(crate) fn open(
     let mut attributes = *attributes;
     let (pid, cpu) = place.arguments();
     let leader = leader.map_or(-1, File::as_raw_fd);
-    let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+    let of_cgroup = place.cgroup.map_or(0, |_| bindings::PERF_FLAG_PID_CGROUP);
+    let flags = (bindings::PERF_FLAG_FD_CLOEXEC | of_cgroup).into();
     // SAFETY: the kernel touches only `attributes`, within the size that its own field gives.
     match unsafe { perf_event_open_sys::perf_event_open(&mut attributes, pid, cpu, leader, flags) }
     {

@@ -9,12 +9,14 @@ mod hold;
 #[cfg(perf_event)]
 pub(crate) mod instructions;
 pub(crate) mod known_loop;
+mod process;
 mod signals;
 
 #[cfg(perf_event)]
 pub(crate) use event::*;
 #[cfg(unix)]
 pub(crate) use hold::hold_before_exec;
+pub use process::{copy_descriptor, times_at_exit};
 pub use signals::is_signal_ignored;
 
 // SAFETY: `add` does arithmetic that cannot panic, and changes one atomic.

@@ -84,6 +84,7 @@ impl Target {
             sample_period: resolved.period.or(resolved.frequency).map_or(0, u64::from),
             read_format: READ_TIMES,
             flags: flags.fold(bit_field(15, 2, precise_ip.into()), |all, flag| all | flag),
+            bp_type: perf.bp_type,
             config1: perf.config1,
             config2: perf.config2,
             ..PerfEventAttr::default()

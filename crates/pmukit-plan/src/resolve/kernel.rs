@@ -1,10 +1,14 @@
 //! Events that take no counter: the kernel's own, and the registers that count by themselves.
 
-use alloc::format;
 use alloc::string::ToString;
+use alloc::vec::Vec;
+use alloc::{format, vec};
 
-use pmukit_core::{CpuIdentity, FreeRunning, PerfEncoding, PerfType, Source, SourceKind, Unit};
-use pmukit_events::strings::{Builtin, Spec};
+use pmukit_core::{
+    Cause, CpuIdentity, Failure, FreeRunning, PerfEncoding, PerfType, ResolvedEvent, Source,
+    SourceKind, ToolEvent, Unit,
+};
+use pmukit_events::strings::{Builtin, Spec, Syntax};
 
 use super::{EventError, EventErrorKind as Kind, Found, terms};
 use crate::{Encoder, Target};
@@ -79,18 +83,62 @@ pub(super) fn free_running(
     Ok(Found { unit, ..Found::new(source, modifiers) })
 }
 
+/// `duration_time`, `user_time` or `system_time`, if that is what the event is.
+pub(super) fn tool(spec: &Spec<'_>) -> Option<Result<Vec<ResolvedEvent>, EventError>> {
+    let tools = [
+        ("duration_time", ToolEvent::Duration),
+        ("user_time", ToolEvent::User),
+        ("system_time", ToolEvent::System),
+    ];
+    let name = spec.name().as_str();
+    let (_, tool) = tools.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    (spec.syntax() == Syntax::Perf).then(|| {
+        // perf takes modifiers here, and they change nothing.
+        spec.modifiers()?;
+        let mut event =
+            ResolvedEvent::new(spec.label().unwrap_or(spec.text().as_str()), Vec::new());
+        event.tool = Some(tool);
+        event.unit = Some(Unit { scale: 1.0, name: "ns".into() });
+        let message =
+            format!("`{name}` is a time that `pmukit stat` takes, and no counter's event");
+        event.unavailable = Some(Failure::new(Cause::NoSuchEvent, message));
+        Ok(vec![event])
+    })
+}
+
+/// `mem:ADDRESS`, if that is what the event is.
+pub(super) fn breakpoint(spec: &Spec<'_>) -> Option<Result<Found, EventError>> {
+    Some(spec.as_breakpoint()?.map(|(encoding, modifiers)| {
+        let mut source = Source::new("breakpoint".into(), SourceKind::Software);
+        source.perf = Some(encoding);
+        Found::new(source, modifiers)
+    }))
+}
+
+/// Where tracefs lists the subsystems, if it can be read.
+pub(super) fn tracepoint_folder(target: &Target) -> Option<&'static str> {
+    let kernel = target.kernel.as_ref()?;
+    let folders = ["kernel/tracing/events", "kernel/debug/tracing/events"];
+    folders.into_iter().find(|folder| !kernel.list(folder).is_empty())
+}
+
+pub(super) fn tracepoint_source(id: u64) -> Source {
+    let mut source = Source::new("tracepoint".into(), SourceKind::Software);
+    source.perf = Some(PerfEncoding::new(PerfType::TRACEPOINT, id));
+    source
+}
+
 /// `subsystem:name`, if that is what the event is.
 pub(super) fn tracepoint(target: &Target, spec: &Spec<'_>) -> Option<Result<Found, EventError>> {
     let (name, rest) = spec.as_tracepoint()?;
     let subsystem = spec.name().as_str();
     let list = |folder: &str| target.kernel.as_ref().map(|it| it.list(folder)).unwrap_or_default();
     let has = |folder: &str, entry: &str| list(folder).iter().any(|known| known == entry);
-    let events = ["kernel/tracing/events", "kernel/debug/tracing/events"]
-        .into_iter()
-        .find(|folder| !list(folder).is_empty());
+    let events = tracepoint_folder(target);
     let folder =
         events.filter(|events| has(events, subsystem)).map(|it| format!("{it}/{subsystem}"));
-    if folder.is_none() && !TRACEPOINT_SUBSYSTEMS.contains(&subsystem) {
+    let is_pattern = subsystem.starts_with('*');
+    if folder.is_none() && !is_pattern && !TRACEPOINT_SUBSYSTEMS.contains(&subsystem) {
         return None;
     }
     let id = folder
@@ -108,8 +156,6 @@ pub(super) fn tracepoint(target: &Target, spec: &Spec<'_>) -> Option<Result<Foun
                 event.error(Kind::Unavailable, message)
             });
         };
-        let mut source = Source::new("tracepoint".into(), SourceKind::Software);
-        source.perf = Some(PerfEncoding::new(PerfType::TRACEPOINT, id));
-        Ok(Found::new(source, modifiers))
+        Ok(Found::new(tracepoint_source(id), modifiers))
     }))
 }

@@ -29,6 +29,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod wildcard;
 
 use alloc::string::{String, ToString};
 use alloc::vec;
@@ -116,7 +117,14 @@ impl Target {
         let mut events = Vec::new();
         for spec in parse(list, syntax) {
             let spec = spec?;
-            match self.find(&spec) {
+            let found = self.find(&spec);
+            if found.is_err()
+                && let Some(others) = kernel::tool(&spec).or_else(|| wildcard::expand(self, &spec))
+            {
+                events.append(&mut others?);
+                continue;
+            }
+            match found {
                 Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
                     events.append(&mut presets::expand(self, &spec).unwrap_or(Err(error))?);
                 }
@@ -140,7 +148,8 @@ impl Target {
             }
             Err(error) if error.kind() == EventErrorKind::UnknownEvent => {
                 let in_file = self.file.as_ref().and_then(|file| file.why_unknown(spec.name()));
-                kernel::tracepoint(self, spec)
+                kernel::breakpoint(spec)
+                    .or_else(|| kernel::tracepoint(self, spec))
                     .or_else(|| terms::bare_alias(self, spec))
                     .unwrap_or(Err(in_file.unwrap_or(error)))
             }

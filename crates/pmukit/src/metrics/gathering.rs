@@ -55,5 +55,8 @@ fn counts_alike(one: &[ResolvedEvent], other: &[ResolvedEvent]) -> bool {
         (weight, event.privilege, event.virtualization, event.options)
     };
     one.len() == other.len()
-        && one.iter().zip(other).all(|(a, b)| a.sources == b.sources && facts(a) == facts(b))
+        && one
+            .iter()
+            .zip(other)
+            .all(|(a, b)| a.sources == b.sources && a.tool == b.tool && facts(a) == facts(b))
 }

@@ -1,6 +1,7 @@
 //! Event strings against built-in tables and a mock of sysfs.
 
 mod dialects;
+mod kernels_own;
 mod machine;
 mod perf;
 mod properties;
