@@ -1,4 +1,4 @@
-//! `event_data/metrics/`: presets and metrics. `CONTRIBUTING.md` describes the format.
+//! `event_data/metrics/`: presets and metrics. Its README describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! The files of `event_data/`, which `update` writes and `codegen` reads. `CONTRIBUTING.md`
+//! The files of `event_data/`, which `update` writes and `codegen` reads. Its README
 //! describes their format.
 
 pub(crate) mod catalogue;

@@ -19,7 +19,7 @@ pub(crate) const LINUX_EVENTS: &str = "tools/perf/pmu-events/arch";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder that holds upstream/ and vectors/p4/; see CONTRIBUTING.md
+    /// The folder that holds upstream/ and vectors/p4/; see event_data/README.md
     reference: PathBuf,
     /// Import only the sources whose names start with this, such as `intel/` or `libpfm/skx`
     #[arg(long, default_value = "")]
