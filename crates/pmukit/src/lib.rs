@@ -42,6 +42,8 @@ pub mod experiment;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod metrics;
+#[cfg(feature = "serde")]
+pub mod ranks;
 mod readings;
 pub mod regions;
 pub mod sampling;

@@ -1,9 +1,10 @@
-//! Exact passes, the regression gate and named regions, on work whose counts are known.
+//! Exact passes, the regression gate, ranks and named regions, on work whose counts are known.
 
 #![cfg(target_os = "linux")]
 
 mod comparing;
 mod passes;
+mod ranks;
 mod regions;
 
 use std::path::Path;

@@ -62,6 +62,7 @@ fn a_closed_pipe_changes_no_status_and_draws_no_complaint_host_only() {
     const TOO_MANY: &str = "plan --cpu k8 --single-pass -e r40,r41,r42,r43,r76";
     let table = [
         ("compare counts counts", 0),
+        ("merge counts", 0),
         ("report profile", 0),
         ("list --cpu k8", 0),
         ("info --cpu k8 RETIRED_INSTRUCTIONS", 0),
@@ -114,6 +115,8 @@ fn no_path_needs_to_be_utf8_and_a_name_that_is_not_is_refused_host_only() {
         ("stat --metrics metrics? -M twice true", 0),
         ("record -e faults -c 1 --debug-dir folder? -o new? folder?/echo word?", 0),
         ("compare counts? counts?", 0),
+        ("compare --run folder?/echo folder?/echo -e faults --fail-above 900", 0),
+        ("merge counts?", 0),
         ("report profile? --flamegraph graph?", 0),
         ("report new?", 0),
         ("list --cpu k8 --table events? --metrics metrics?", 0),

@@ -10,6 +10,7 @@ mod encode;
 mod info;
 mod list;
 mod manuals;
+mod merge;
 mod msr;
 mod plan;
 mod record;
@@ -26,8 +27,10 @@ use crate::problem::Outcome;
 pub(crate) enum Command {
     /// Count events while a command runs
     Stat(stat::Args),
-    /// Compare two results of `stat --json`
+    /// Compare two results of `stat --json`, or two commands
     Compare(compare::Args),
+    /// Add up the results of a parallel job's ranks
+    Merge(merge::Args),
     /// Sample where events happen, and write a profile
     Record(record::Args),
     /// Show where a profile's samples fell
@@ -65,6 +68,7 @@ impl Command {
         match self {
             Self::Stat(args) => stat::run(args),
             Self::Compare(args) => compare::run(args),
+            Self::Merge(args) => merge::run(args),
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
             Self::List(args) => list::run(args),

@@ -78,6 +78,7 @@ fn a_stored_result_opens_and_only_its_like_is_comparable() {
         ("/cpu/name", json!("skylake"), 5),
         ("/cpu/identity", json!("GenuineIntel-6-55-4"), 5),
         ("/backend", json!("hwpmc"), 5),
+        ("/backend", json!("valgrind"), 5),
         ("/scope", json!({"kind": "cpus", "ids": [0]}), 5),
         ("/exit_status", json!(139), 5),
         ("/events/1/privilege", json!("uk"), 5),
@@ -93,6 +94,9 @@ fn a_stored_result_opens_and_only_its_like_is_comparable() {
         *new.pointer_mut(field).unwrap() = value;
         compare(&STORED, &new, "--fail-above 1% -e page-faults:u").code(status);
     }
+    let simulated = STORED.replacen('{', r#"{"simulated": true,"#, 1);
+    compare(&STORED, &simulated, "-e page-faults:u").code(5);
+    compare(&simulated, &simulated, "-e page-faults:u").code(0);
 }
 
 #[test]

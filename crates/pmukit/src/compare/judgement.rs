@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use super::likeness::{Difference, key};
 use super::stored::{Entry, Object};
 use super::{Change, Runs, Stored, Verdict};
 
@@ -62,7 +63,12 @@ pub struct Comparison {
     pub rows: Vec<Row>,
     /// What a person should know before trusting the findings.
     pub notes: Vec<String>,
+    /// How often each command was counted, if a [`Duel`](super::Duel) ran them.
+    pub rounds: Option<usize>,
 }
+
+/// Finds the change between two entries, which depends on how their runs were made.
+pub(super) type Estimator<'a> = &'a dyn Fn(&Entry, &Entry) -> Option<Change>;
 
 /// What a [`Row`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +119,10 @@ pub struct Side {
 impl Comparison {
     /// Judges `new` against `base`.
     pub fn new(Stored(base): &Stored, Stored(new): &Stored, gate: &Gate) -> Self {
+        Self::by(&|base, new| Some(Change::between(base.runs()?, new.runs()?)), base, new, gate)
+    }
+
+    pub(super) fn by(estimator: Estimator<'_>, base: &Object, new: &Object, gate: &Gate) -> Self {
         let obstacle = obstacle(base, new);
         let events = pair(&base.events, &new.events);
         let unlike_input = events.iter().find_map(|pair| {
@@ -131,7 +141,11 @@ impl Comparison {
         let only: HashSet<_> = gate.only.iter().map(|name| key(name)).collect();
         let mut rows = Vec::new();
         for (kind, pairs, obstacle) in kinds {
-            rows.extend(pairs.into_iter().filter_map(|pair| Row::new(kind, pair, obstacle, gate)));
+            rows.extend(
+                pairs
+                    .into_iter()
+                    .filter_map(|pair| Row::new(kind, pair, obstacle, estimator, gate)),
+            );
         }
         rows.retain(|row| only.is_empty() || only.contains(&key(&row.name)));
         let mut notes = Vec::new();
@@ -142,7 +156,7 @@ impl Comparison {
             row.finding = Finding::NotGated;
         }
         notes.extend(doubts(&rows, [base, new], gate).map(String::from));
-        Self { rows, notes }
+        Self { rows, notes, rounds: None }
     }
 
     /// The most pressing finding.
@@ -211,10 +225,16 @@ impl Gate {
 type Pair<'a> = (Option<&'a Entry>, Option<&'a Entry>);
 
 impl Row {
-    fn new(kind: Kind, pair: Pair<'_>, obstacle: Option<&String>, gate: &Gate) -> Option<Self> {
+    fn new(
+        kind: Kind,
+        pair: Pair<'_>,
+        obstacle: Option<&String>,
+        estimator: Estimator<'_>,
+        gate: &Gate,
+    ) -> Option<Self> {
         let (finding, change, reason) = match (pair, obstacle) {
             (_, Some(obstacle)) => (Finding::NotComparable, None, Some(obstacle.clone())),
-            ((Some(base), Some(new)), None) => judge(base, new, gate),
+            ((Some(base), Some(new)), None) => judge(base, new, estimator, gate),
             ((base, _), None) => {
                 let side = if base.is_some() { "base" } else { "new" };
                 (Finding::NotComparable, None, Some(format!("only in the {side} result")))
@@ -239,11 +259,16 @@ impl Row {
     }
 }
 
-fn judge(base: &Entry, new: &Entry, gate: &Gate) -> (Finding, Option<Change>, Option<String>) {
+fn judge(
+    base: &Entry,
+    new: &Entry,
+    estimator: Estimator<'_>,
+    gate: &Gate,
+) -> (Finding, Option<Change>, Option<String>) {
     if let Some(mismatch) = mismatch(base, new) {
         return (Finding::NotComparable, None, Some(mismatch));
     }
-    let change = base.runs().zip(new.runs()).map(|(base, new)| Change::between(base, new));
+    let change = estimator(base, new);
     let reason = lack(base, new);
     let finding = match change.filter(|_| reason.is_none()).map(|change| gate.verdict(change)) {
         Some(Verdict::Above) => Finding::Regression,
@@ -256,41 +281,23 @@ fn judge(base: &Entry, new: &Entry, gate: &Gate) -> (Finding, Option<Change>, Op
 
 /// Why nothing in these results can be compared.
 fn obstacle(base: &Object, new: &Object) -> Option<String> {
-    let children =
-        |stored: &Object| Some(if stored.options.as_ref()?.children? { "on" } else { "off" });
     // Part of the work would pass for a faster whole.
     let part =
         |side, stored: &Object| Some(format!("in the {side} result, {}", stored.shortfall()?));
     let is_mixed = base.simulated != new.simulated;
     (is_mixed.then(|| "one result is simulated, and the other measured".to_owned()))
         .or_else(|| part("new", new).or_else(|| part("base", base)))
-        .or_else(|| differs("the CPU", base.cpu.name.as_ref(), new.cpu.name.as_ref()))
-        .or_else(|| differs("the CPU", base.cpu.identity.as_ref(), new.cpu.identity.as_ref()))
-        .or_else(|| differs("the back end", base.backend.as_ref(), new.backend.as_ref()))
-        .or_else(|| differs("the scope", base.scope(), new.scope()))
-        .or_else(|| differs("the counting of children", children(base), children(new)))
-        .or_else(|| differs("the time counted", base.window(), new.window()))
+        .or_else(|| Difference::of_cpus(base, new).map(as_change))
+        .or_else(|| Difference::of_methods(base, new).map(as_change))
+        .or_else(|| Difference::of_windows(base, new).map(as_change))
 }
 
-/// Why two values of one name mean different things.
 fn mismatch(base: &Entry, new: &Entry) -> Option<String> {
-    base.runs().and(new.runs())?;
-    differs("the privilege", base.privilege.as_ref(), new.privilege.as_ref())
-        .or_else(|| differs("the encoding", base.encoding(), new.encoding()))
-        .or_else(|| differs("the encoding", base.filter(), new.filter()))
-        .or_else(|| differs("the scale", base.scale, new.scale))
-        .or_else(|| differs("the unit", base.unit.as_ref(), new.unit.as_ref()))
-        .or_else(|| differs("the formula", base.formula.as_ref(), new.formula.as_ref()))
+    Difference::of_entries(base, new).map(as_change)
 }
 
-/// What a result does not record cannot differ.
-fn differs<T: PartialEq + std::fmt::Display>(
-    what: &str,
-    base: Option<T>,
-    new: Option<T>,
-) -> Option<String> {
-    let (base, new) = base.zip(new).filter(|(base, new)| base != new)?;
-    Some(format!("{what} was {base} and is now {new}"))
+fn as_change(Difference { what, one, other }: Difference) -> String {
+    format!("{what} was {one} and is now {other}")
 }
 
 fn lack(base: &Entry, new: &Entry) -> Option<String> {
@@ -326,11 +333,4 @@ fn pair<'a>(base: &'a [Entry], new: &'a [Entry]) -> Vec<Pair<'a>> {
         }
     }
     pairs
-}
-
-/// A name in one letter case, but for the modifiers, where `h` is not `H`.
-fn key(name: &str) -> String {
-    let name = name.trim();
-    let (stem, modifiers) = name.split_at(name.find(':').unwrap_or(name.len()));
-    stem.to_lowercase() + modifiers
 }

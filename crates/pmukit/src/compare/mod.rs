@@ -13,12 +13,17 @@
 //! assert_eq!(change.verdict(5.0), Verdict::Within);
 //! ```
 //!
-//! With the feature `serde`, a `Comparison` judges two whole results, as `pmukit compare` does.
+//! With the feature `serde`, a `Comparison` judges two whole results, as `pmukit compare` does,
+//! and a `Duel` runs two commands until it can judge them.
 
 #[cfg(feature = "serde")]
 mod judgement;
 #[cfg(feature = "serde")]
-mod stored;
+pub(crate) mod likeness;
+#[cfg(feature = "serde")]
+pub(crate) mod rounds;
+#[cfg(feature = "serde")]
+pub(crate) mod stored;
 mod student;
 
 #[cfg(feature = "serde")]
@@ -26,6 +31,8 @@ pub use self::{
     judgement::{Comparison, ELAPSED, Finding, Gate, Kind, Row, Side},
     stored::{ReadError, Stored},
 };
+#[cfg(feature = "serde")]
+pub use crate::experiment::duel::Duel;
 
 /// The share of repeated experiments in which [`Change::margin`] covers the true change.
 pub const CONFIDENCE: f64 = 0.95;

@@ -7,15 +7,16 @@ use serde::de::IgnoredAny;
 
 use super::Runs;
 use crate::experiment::Results;
+use crate::ranks::Rank;
 
 const LARGEST_FILE_MIB: u64 = 256;
 
 /// The kernel numbers PMUs from here on as it finds them, differently from boot to boot.
 const FIRST_DYNAMIC_TYPE: f64 = 6.0;
 
-/// What a [`Comparison`](super::Comparison) needs of an experiment's [`Results`].
+/// What comparing and merging need of an experiment's [`Results`].
 #[derive(Clone, Debug)]
-pub struct Stored(pub(super) Object);
+pub struct Stored(pub(crate) Object);
 
 /// Why a stored result cannot be opened.
 #[derive(Debug, thiserror::Error)]
@@ -32,43 +33,46 @@ pub enum ReadError {
 /// Every number is a float, since a tool that has passed the file on may have written 1 as `1.0`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(expecting = "the object that `pmukit stat --json` writes")]
-pub(super) struct Object {
+pub(crate) struct Object {
     schema: f64,
-    pub(super) events: Vec<Entry>,
+    pub(crate) events: Vec<Entry>,
     #[serde(default)]
-    pub(super) metrics: Vec<Entry>,
+    pub(crate) metrics: Vec<Entry>,
     #[serde(default)]
-    pub(super) cpu: Cpu,
-    pub(super) backend: Option<String>,
+    pub(crate) cpu: Cpu,
+    pub(crate) backend: Option<String>,
     #[serde(default)]
-    pub(super) simulated: bool,
+    pub(crate) simulated: bool,
     command: Option<Vec<IgnoredAny>>,
     scope: Option<Scope>,
-    pub(super) options: Option<Options>,
+    pub(crate) options: Option<Options>,
     exit_status: Option<f64>,
     elapsed_ns: Option<f64>,
     #[serde(default)]
     executions: Vec<Execution>,
     #[serde(default)]
     shortfalls: Vec<Shortfall>,
+    pub(crate) rank: Option<Rank>,
+    /// How many ranks it is the sum of, if `merge` wrote it.
+    pub(crate) ranks: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(super) struct Cpu {
-    pub(super) name: Option<String>,
-    pub(super) identity: Option<String>,
+pub(crate) struct Cpu {
+    pub(crate) name: Option<String>,
+    pub(crate) identity: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 struct Scope {
     kind: String,
     #[serde(default)]
-    ids: Vec<IgnoredAny>,
+    ids: Vec<f64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub(super) struct Options {
-    pub(super) children: Option<bool>,
+pub(crate) struct Options {
+    pub(crate) children: Option<bool>,
     timeout_ns: Option<f64>,
     interval_ns: Option<f64>,
     interval_count: Option<f64>,
@@ -87,16 +91,17 @@ struct Shortfall {
 
 /// An event, a metric or the elapsed time.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(super) struct Entry {
-    pub(super) name: String,
-    pub(super) status: String,
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    pub(crate) status: String,
     value: Option<f64>,
     runs: Option<Vec<Option<f64>>>,
-    pub(super) privilege: Option<String>,
-    pub(super) unit: Option<String>,
-    pub(super) scale: Option<f64>,
-    pub(super) reason: Option<String>,
-    pub(super) formula: Option<String>,
+    pub(crate) privilege: Option<String>,
+    pub(crate) unit: Option<String>,
+    pub(crate) scale: Option<f64>,
+    pub(crate) reason: Option<String>,
+    pub(crate) formula: Option<String>,
+    pub(crate) whole: Option<String>,
     encodings: Option<Vec<Encoding>>,
 }
 
@@ -184,15 +189,20 @@ impl Object {
     }
 
     /// What must be equal in two results. The ids of processes change with every run.
-    pub(super) fn scope(&self) -> Option<String> {
+    pub(crate) fn scope(&self) -> Option<String> {
         self.scope.as_ref().map(|scope| match &*scope.kind {
             "cpus" => format!("{} CPUs", scope.ids.len()),
             kind => kind.to_owned(),
         })
     }
 
+    /// The CPUs or tasks that it counted in place of a command.
+    pub(crate) fn watched(&self) -> Vec<u32> {
+        self.scope.iter().flat_map(|scope| &scope.ids).map(|&id| id as u32).collect()
+    }
+
     /// For how long it counted, if no command decided that.
-    pub(super) fn window(&self) -> Option<String> {
+    pub(crate) fn window(&self) -> Option<String> {
         let options =
             self.options.as_ref().filter(|_| self.command.as_ref().is_some_and(Vec::is_empty))?;
         let intervals =
@@ -203,7 +213,7 @@ impl Object {
     }
 
     /// Why its counts are not those of some whole work.
-    pub(super) fn shortfall(&self) -> Option<String> {
+    pub(crate) fn shortfall(&self) -> Option<String> {
         // The first release recorded only the status.
         let failed = self.exit_status.filter(|&status| status != 0.0);
         let interrupted = self.executions.iter().any(|it| it.ending == "interrupted");
@@ -212,7 +222,28 @@ impl Object {
             .or(interrupted.then(|| "it counted for as long as it took to be interrupted".into()))
     }
 
-    pub(super) fn elapsed(&self) -> Option<Entry> {
+    /// Adds a result of the same experiment, as one more run.
+    pub(crate) fn absorb(&mut self, run: &Self) {
+        let own = self.events.iter_mut().chain(&mut self.metrics);
+        for (own, run) in own.zip(run.events.iter().chain(&run.metrics)) {
+            own.runs.get_or_insert_default().push(run.value);
+            if own.claims_a_value() && run.status != "measured" {
+                (own.status, own.reason) = (run.status.clone(), run.reason.clone());
+            }
+        }
+        let elapsed_ns = run.elapsed_ns.unwrap_or_default();
+        self.executions.push(Execution { ending: "finished".into(), elapsed_ns });
+        self.shortfalls.extend_from_slice(&run.shortfalls);
+    }
+
+    /// This result without its runs, ready to [`absorb`](Self::absorb) some.
+    pub(crate) fn emptied(&self) -> Self {
+        let mut empty = Self { executions: Vec::new(), shortfalls: Vec::new(), ..self.clone() };
+        empty.events.iter_mut().chain(&mut empty.metrics).for_each(|entry| entry.runs = None);
+        empty
+    }
+
+    pub(crate) fn elapsed(&self) -> Option<Entry> {
         Some(Entry {
             name: super::ELAPSED.into(),
             status: "measured".into(),
@@ -227,7 +258,7 @@ impl Object {
 
 impl Entry {
     /// Its values, if its status allows any.
-    pub(super) fn runs(&self) -> Option<Runs> {
+    pub(crate) fn runs(&self) -> Option<Runs> {
         let value = self.value.filter(|_| self.claims_a_value())?;
         match self.runs.as_deref() {
             None | Some([]) => Runs::of_either_sign([value]),
@@ -235,7 +266,12 @@ impl Entry {
         }
     }
 
-    pub(super) fn encoding(&self) -> Option<String> {
+    /// Each run's value, in order.
+    pub(crate) fn series(&self) -> impl Iterator<Item = f64> {
+        self.runs.iter().flatten().flatten().copied()
+    }
+
+    pub(crate) fn encoding(&self) -> Option<String> {
         self.each_encoding(|Encoding { pmu, r#type, config, config1, .. }| {
             let kind = (*r#type < FIRST_DYNAMIC_TYPE).then(|| format!("type={type},"));
             Some(format!("{pmu}/{}config={config},config1={config1}/", kind.unwrap_or_default()))
@@ -243,7 +279,7 @@ impl Entry {
     }
 
     /// The part of the encoding that the first release did not record.
-    pub(super) fn filter(&self) -> Option<String> {
+    pub(crate) fn filter(&self) -> Option<String> {
         self.each_encoding(|encoding| {
             let excludes = encoding.excludes.iter().map(|what| format!(",exclude_{what}"));
             Some(format!("config2={}{}", encoding.config2.as_ref()?, excludes.collect::<String>()))

@@ -21,6 +21,8 @@
 //! An experiment installs no signal handler: stop it with a [`Cancel`].
 
 mod descriptors;
+#[cfg(feature = "serde")]
+pub(crate) mod duel;
 mod input;
 mod measuring;
 mod passes;

@@ -73,6 +73,7 @@ pub(super) fn json(out: &mut dyn Write, comparison: &Comparison, gate: &Gate) ->
         "fail_above_percent": gate.fail_above,
         "fail_below_percent": gate.fail_below,
         "confidence": CONFIDENCE,
+        "rounds": comparison.rounds,
         "events": rows(Kind::Event).collect::<Vec<_>>(),
         "metrics": rows(Kind::Metric).collect::<Vec<_>>(),
         "elapsed": rows(Kind::Elapsed).next(),
@@ -83,13 +84,17 @@ pub(super) fn json(out: &mut dyn Write, comparison: &Comparison, gate: &Gate) ->
 
 fn cells(row: &Row, gate: &Gate) -> [String; 6] {
     let change = row.change.map(|change| match change.percent() {
+        // An exact count can fail a gate by less than two decimals show.
+        Some(percent) if percent != 0.0 && change.margin() == Some(0.0) => {
+            format!("{}{}%", if percent > 0.0 { "+" } else { "" }, output::rounded(percent))
+        }
         Some(percent) => format!("{percent:+.2}%"),
         None => "from zero".to_owned(),
     });
     let margin = row.change.map(|change| match (change.margin_percent(), change.margin()) {
         (Some(percent), _) if change.percent().is_some() => format!("±{percent:.2}%"),
-        (_, Some(count)) => format!("±{count:.2}"),
-        (_, None) => "unknown".to_owned(),
+        (_, Some(count)) if count.is_finite() => format!("±{count:.2}"),
+        _ => "unknown".to_owned(),
     });
     let has_limit = gate.fail_above.or(gate.fail_below).is_some();
     let verdict = match (row.finding, row.change.filter(|_| row.reason.is_none())) {
@@ -145,13 +150,17 @@ fn summary(comparison: &Comparison, gate: &Gate) -> String {
         .iter()
         .filter_map(|(verb, limit)| Some(format!("{verb} by more than {}%", (*limit)?)));
     let beyond = limits.collect::<Vec<_>>().join(" or ");
-    match worst {
+    let verdict = match worst {
         Finding::NotMeasured => format!("Could not measure: {share}."),
         Finding::NotComparable => format!("Not comparable: {share}."),
         _ if beyond.is_empty() => "No limit was set: --fail-above sets one.".to_owned(),
         Finding::Regression => format!("Regression: {share} {beyond}."),
         Finding::Undecided => format!("Undecided: the noise hides whether {share} {beyond}."),
         _ => format!("No {noun} {beyond}."),
+    };
+    match comparison.rounds {
+        Some(rounds @ 2..) => format!("{verdict} Each command was counted {rounds} times."),
+        _ => verdict,
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 
 use pmukit::experiment::{Interval, Results};
+use pmukit::ranks::Rank;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -11,9 +12,15 @@ use tempfile::SpooledTempFile;
 
 use super::Format;
 
-#[derive(Default)]
 pub(super) struct Json {
+    rank: Option<Rank>,
     intervals: Option<Spool>,
+}
+
+impl Json {
+    pub(super) fn new(rank: Option<Rank>) -> Self {
+        Self { rank, intervals: None }
+    }
 }
 
 /// One interval a line.
@@ -48,9 +55,12 @@ impl Format for Json {
             #[serde(flatten)]
             results: &'a Results,
             #[serde(skip_serializing_if = "Option::is_none")]
+            rank: &'a Option<Rank>,
+            #[serde(skip_serializing_if = "Option::is_none")]
             intervals: &'a Option<Spool>,
         }
-        serde_json::to_writer_pretty(&mut *out, &Object { results, intervals: &self.intervals })?;
+        let Self { rank, intervals } = self;
+        serde_json::to_writer_pretty(&mut *out, &Object { results, rank, intervals })?;
         writeln!(out)
     }
 }

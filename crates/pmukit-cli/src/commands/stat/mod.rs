@@ -4,6 +4,7 @@ mod cells;
 mod destination;
 mod dry_run;
 mod json;
+mod per_rank;
 mod plot;
 mod progress;
 mod separated;
@@ -104,6 +105,11 @@ pub(crate) struct Args {
     /// Add to FILE rather than replace it
     #[arg(long, requires = "output")]
     append: bool,
+    /// Under mpirun or srun: write this rank's JSON into FOLDER, for `pmukit merge`
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["output", "csv", "separator", "plot", "dry_run"])]
+    per_rank: Option<PathBuf>,
+    #[arg(skip)]
+    rank: Option<pmukit::ranks::Rank>,
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -117,7 +123,11 @@ trait Format {
     fn finish(&self, out: &mut dyn Write, results: &Results) -> io::Result<()>;
 }
 
-pub(crate) fn run(args: Args) -> Outcome {
+pub(crate) fn run(mut args: Args) -> Outcome {
+    if let Some(folder) = &args.per_rank {
+        let (rank, file) = per_rank::place(folder)?;
+        (args.rank, args.output, args.json) = (Some(rank), Some(file), true);
+    }
     let simulated = args.simulate.as_ref().map(|it| it.machine()?.detached()).transpose()?;
     let scope = match &simulated {
         Some(machine) => {
@@ -336,7 +346,7 @@ impl Args {
                 simulated: self.simulate.is_some(),
                 has_header: file.as_ref().is_some_and(OutputFile::continues_a_file),
             }),
-            None if self.json => Box::new(json::Json::default()),
+            None if self.json => Box::new(json::Json::new(self.rank.clone())),
             None => Box::new(text::Text {
                 has_colour: file.is_none()
                     && anstream::stderr().current_choice() != anstream::ColorChoice::Never,
