@@ -100,6 +100,28 @@ fn a_stored_result_opens_and_only_its_like_is_comparable() {
 }
 
 #[test]
+fn later_options_must_agree_and_a_models_counts_are_judged() {
+    let base: Value = serde_json::from_str(include_str!("../fixtures/rank-1.json")).unwrap();
+    let with = |place: &str, fields: Value| {
+        let mut edited = base.clone();
+        let object = edited.pointer_mut(place).unwrap().as_object_mut().unwrap();
+        object.extend(fields.as_object().unwrap().clone());
+        edited
+    };
+    compare(&base, &with("/options", json!({"delay_ns": null, "controlled": false})), "").code(0);
+    compare(&base, &with("/options", json!({"delay_ns": 1e6})), "").code(5);
+    compare(&base, &with("/options", json!({"controlled": true})), "").code(5);
+    compare(&base, &with("/events/0", json!({"cgroup": "a"})), "").code(5);
+    let model =
+        |value| with("/events/0", json!({"status": "estimated", "modelled": true, "value": value}));
+    compare(&model(100), &model(102), "--fail-above 1%").code(1);
+    let time = |ns| {
+        with("", json!({"events": [], "executions": [{"ending": "finished", "elapsed_ns": ns}]}))
+    };
+    compare(&time(100), &time(102), "--fail-above 1%").code(1);
+}
+
+#[test]
 fn a_file_may_be_saved_again_but_must_hold_one_result() {
     compare(&STORED, &format!("\u{feff}{}", STORED.replace('\n', "\r\n")), "-e task-clock")
         .success();

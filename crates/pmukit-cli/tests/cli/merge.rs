@@ -37,7 +37,8 @@ fn sum(merged: &Value) -> (&str, Option<u64>) {
 
 #[test]
 fn it_gives_the_sum_the_spread_and_the_rank_that_stands_out() {
-    let folder = job(|number, result| result["elapsed_ns"] = (1_000_000 << number).into());
+    let folder =
+        job(|number, result| result["executions"][0]["elapsed_ns"] = (1_000_000 << number).into());
     pmukit().arg("merge").arg(folder.path()).assert().success().stdout_eq(str![[r#"
 4 of 4 ranks on 2 hosts
 

@@ -149,7 +149,8 @@ impl Comparison {
         }
         rows.retain(|row| only.is_empty() || only.contains(&key(&row.name)));
         let mut notes = Vec::new();
-        for row in rows.iter_mut().filter(|row| only.is_empty() && row.kind != Kind::Event) {
+        let events_decide = only.is_empty() && rows.iter().any(|row| row.kind == Kind::Event);
+        for row in rows.iter_mut().filter(|row| events_decide && row.kind != Kind::Event) {
             if row.kind == Kind::Elapsed && row.finding == Finding::Regression {
                 notes.push(format!("the elapsed time is beyond the limit, but is judged only if it is named, as with `-e {ELAPSED}`"));
             }
@@ -201,6 +202,10 @@ fn doubts(
         (
             judged().any(is_by_order),
             "a margin reaches the limit, but every new run is more than the limit beyond every run of the base",
+        ),
+        (
+            results.iter().flat_map(|stored| &stored.events).any(|event| event.modelled),
+            "a count that comes from a model is judged as it stands, and real hardware may differ",
         ),
         (
             is_vague,
@@ -301,7 +306,7 @@ fn as_change(Difference { what, one, other }: Difference) -> String {
 }
 
 fn lack(base: &Entry, new: &Entry) -> Option<String> {
-    let (side, entry) = match [base, new].map(|entry| entry.status == "measured") {
+    let (side, entry) = match [base, new].map(Entry::can_be_judged) {
         [true, true] => return None,
         [false, false] if base.status == new.status => ("both results", new),
         [false, true] => ("the base result", base),

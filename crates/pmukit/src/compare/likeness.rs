@@ -21,10 +21,14 @@ impl Difference {
         let both = [one, other];
         let switch = |is_on| if is_on { "on" } else { "off" };
         let children = |it: &Object| it.options.as_ref()?.children.map(switch);
+        let control = |it: &Object| Some(switch(it.options.as_ref()?.controlled));
+        let delay_ms = |it: &Object| Some(it.options.as_ref()?.delay_ns.unwrap_or(0.0) / 1e6);
         Self::of("simulation", both.map(|it| Some(switch(it.simulated))))
             .or_else(|| Self::of("the back end", both.map(|it| it.backend.as_ref())))
             .or_else(|| Self::of("the scope", both.map(Object::scope)))
             .or_else(|| Self::of("the counting of children", both.map(children)))
+            .or_else(|| Self::of("outside control", both.map(control)))
+            .or_else(|| Self::of("the delay in ms", both.map(delay_ms)))
     }
 
     pub(crate) fn of_windows(one: &Object, other: &Object) -> Option<Self> {
@@ -38,6 +42,9 @@ impl Difference {
         Self::of("the privilege", both.map(|it| it.privilege.as_ref()))
             .or_else(|| Self::of("the encoding", both.map(Entry::encoding)))
             .or_else(|| Self::of("the encoding", both.map(Entry::filter)))
+            .or_else(|| {
+                Self::of("the cgroup", both.map(|it| it.cgroup.as_deref().or(Some("none"))))
+            })
             .or_else(|| Self::of("the scale", both.map(|it| it.scale)))
             .or_else(|| Self::of("the unit", both.map(|it| it.unit.as_ref())))
             .or_else(|| Self::of("the formula", both.map(|it| it.formula.as_ref())))

@@ -73,7 +73,7 @@ impl<'a> Rounds<'a> {
         let judged =
             if self.gate.only.is_empty() { base.events.len() } else { self.gate.only.len() };
         // Any one row can fail the gate, so they share the risk.
-        let risk = (1.0 - CONFIDENCE) / judged as f64;
+        let risk = (1.0 - CONFIDENCE) / judged.max(1) as f64;
         let paired = |base: &Entry, new: &Entry| {
             let (before, after) = (base.runs()?.mean, new.runs()?.mean);
             let differences = new.series().zip(base.series()).map(|(new, base)| new - base);

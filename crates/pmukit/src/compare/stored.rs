@@ -73,6 +73,9 @@ struct Scope {
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Options {
     pub(crate) children: Option<bool>,
+    pub(crate) delay_ns: Option<f64>,
+    #[serde(default)]
+    pub(crate) controlled: bool,
     timeout_ns: Option<f64>,
     interval_ns: Option<f64>,
     interval_count: Option<f64>,
@@ -102,6 +105,9 @@ pub(crate) struct Entry {
     pub(crate) reason: Option<String>,
     pub(crate) formula: Option<String>,
     pub(crate) whole: Option<String>,
+    pub(crate) cgroup: Option<String>,
+    #[serde(default)]
+    pub(crate) modelled: bool,
     encodings: Option<Vec<Encoding>>,
 }
 
@@ -166,10 +172,16 @@ impl Object {
         for entry in self.events.iter_mut().chain(&mut self.metrics) {
             entry.status = entry.status.trim().to_lowercase();
         }
+        // A metric is an estimate because an input is.
+        let mut estimates = self.events.iter().filter(|it| it.status == "estimated").peekable();
+        let is_modelled = estimates.peek().is_some() && estimates.all(|it| it.modelled);
+        self.metrics
+            .iter_mut()
+            .for_each(|it| it.modelled = is_modelled && it.status == "estimated");
         if self.schema != 1.0 {
             return Err(format!("it has schema {}, and this release reads 1", self.schema));
         }
-        if self.events.is_empty() {
+        if self.events.is_empty() && self.executions.is_empty() {
             return Err("it has no events".into());
         }
         let flaw = |entry: &Entry, least: f64| {
@@ -289,6 +301,11 @@ impl Entry {
     fn each_encoding(&self, spell: impl Fn(&Encoding) -> Option<String>) -> Option<String> {
         let each: Option<Vec<_>> = self.encodings.as_ref()?.iter().map(spell).collect();
         Some(each?.join(" + ").to_lowercase())
+    }
+
+    /// A model gives the same for the same work, where turns on a counter have an unknown error.
+    pub(crate) fn can_be_judged(&self) -> bool {
+        self.status == "measured" || (self.status == "estimated" && self.modelled)
     }
 
     fn claims_a_value(&self) -> bool {
