@@ -172,6 +172,9 @@ fn linuxs_map_files_lead_to_the_same_events() {
         }
     }
     assert!(compared.len() >= 33);
+    // Linux's masks for Zen 5's five types of operand select no operation, and are corrected.
+    let is_corrected = |fault: &mut String| fault.contains("amdzen5: fp_ret_sse_avx_ops.");
+    assert_eq!(faults.extract_if(.., is_corrected).count(), 5);
     assert_none(&faults);
 }
 

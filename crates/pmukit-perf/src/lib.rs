@@ -31,6 +31,8 @@ mod counting;
 #[cfg(perf_event)]
 mod diagnosis;
 #[cfg(perf_event)]
+mod driver;
+#[cfg(perf_event)]
 mod examine;
 #[cfg(perf_event)]
 mod generic;

@@ -1,5 +1,9 @@
 //! Arm's PMUv3, under the names of the Architecture Reference Manual for A-profile.
 
+use core::ops::RangeInclusive;
+
+use pmukit_core::kernel::KernelPmu;
+use pmukit_core::table::EventTable;
 use pmukit_core::{
     Counter, CounterRead, CounterSet, Family, Field, GenericEvent, Placement, Pmu, Privilege,
     Program, Register, RegisterAddress, RegisterRole, RegisterWrite, Request, Selection,
@@ -31,6 +35,21 @@ const CPU_CYCLES: u64 = 0x11;
 /// The cycle counter's place among the bits that enable counters.
 const CYCLE_COUNTER: u8 = 31;
 
+/// The common events that Linux lists wherever a core declares them.
+const LONG_NAMED: &[RangeInclusive<u64>] = &[0x01..=0x1d, 0x1f..=0x30];
+/// Those that every kernel with `caps/slots` names too.
+const LATER_NAMED: &[RangeInclusive<u64>] =
+    &[0x31..=0x3f, 0x4000..=0x4006, 0x4009..=0x400b, 0x4020..=0x4022, 0x4024..=0x4026];
+
+/// A common event's bit in PMCEID0_EL0 and PMCEID1_EL0, in the order of the codes.
+fn common_bit(code: u64) -> u128 {
+    match code {
+        0..=0x3f => 1 << code,
+        0x4000..=0x403f => 1 << (code - 0x4000 + 64),
+        _ => 0,
+    }
+}
+
 const fn address(op1: u32, crn: u32, crm: u32, op2: u32) -> RegisterAddress {
     RegisterAddress(3 << 19 | op1 << 16 | crn << 12 | crm << 8 | op2 << 5)
 }
@@ -40,29 +59,51 @@ const fn address(op1: u32, crn: u32, crm: u32, op2: u32) -> RegisterAddress {
 /// A register's address is bits 20 to 0 of the `msr x0` instruction that writes it. The user, kernel
 /// and hypervisor levels are EL0, EL1 and EL2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ArmPmu;
+pub struct ArmPmu {
+    /// The common events that a running kernel has found, and found missing.
+    declared: u128,
+    absent: u128,
+}
 
 impl ArmPmu {
     pub(crate) fn new(pmu: &Pmu) -> Option<Self> {
-        (pmu.family == Family::Arm).then_some(Self)
+        (pmu.family == Family::Arm).then_some(Self { declared: 0, absent: 0 })
     }
 
-    /// The common event with the same meaning.
-    pub(crate) fn generic(self, event: GenericEvent) -> Option<Selection> {
-        let code = match event {
-            GenericEvent::Cycles => CPU_CYCLES,
-            GenericEvent::Instructions => 0x08,
-            GenericEvent::CacheReferences => 0x04,
-            GenericEvent::CacheMisses => 0x03,
-            GenericEvent::Branches => 0x21,
-            GenericEvent::BranchMisses => 0x10,
-            GenericEvent::BusCycles => 0x1d,
-            GenericEvent::StalledCyclesFrontend => 0x23,
-            GenericEvent::StalledCyclesBackend => 0x24,
-            _ => return None,
+    /// The PMU with what the kernel's `events` folder says, if it has one.
+    pub(crate) fn under(kernel: &KernelPmu) -> Self {
+        let code = |terms: &str| u64::from_str_radix(terms.strip_prefix("event=0x")?, 16).ok();
+        let bits = |all, code| all | common_bit(code);
+        let declared = kernel.aliases().iter().filter_map(|it| code(&it.terms)).fold(0, bits);
+        let later = if kernel.read("caps/slots").is_some() { LATER_NAMED } else { &[] };
+        let named = LONG_NAMED.iter().chain(later).cloned().flatten().fold(0, bits);
+        Self { declared, absent: if declared == 0 { 0 } else { named & !declared } }
+    }
+
+    /// Whether the kernel has found that the core lacks this event, which would count 0.
+    pub(crate) fn lacks(self, code: u64) -> bool {
+        self.absent & common_bit(code) != 0
+    }
+
+    /// The common event with the same meaning, as Linux chooses it, if the core has one.
+    pub(crate) fn generic(self, event: GenericEvent, table: &EventTable) -> Option<Selection> {
+        let codes: &[u64] = match event {
+            GenericEvent::Cycles => &[CPU_CYCLES],
+            GenericEvent::Instructions => &[0x08],
+            GenericEvent::CacheReferences => &[0x04],
+            GenericEvent::CacheMisses => &[0x03],
+            GenericEvent::Branches => &[0x21, 0x0c],
+            GenericEvent::BranchMisses => &[0x10],
+            GenericEvent::BusCycles => &[0x1d],
+            GenericEvent::StalledCyclesFrontend => &[0x23],
+            GenericEvent::StalledCyclesBackend => &[0x24],
+            _ => &[],
         };
-        Some(pmukit_core::Route::new(code, 0).into())
+        let has = |&&code: &&u64| match self.declared {
+            0 => code == CPU_CYCLES || table.by_code(code).next().is_some(),
+            declared => declared & common_bit(code) != 0,
+        };
+        codes.iter().find(has).map(|&code| pmukit_core::Route::new(code, 0).into())
     }
 
     /// The event's number.

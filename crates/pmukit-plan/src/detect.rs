@@ -86,6 +86,9 @@ pub fn target(probes: Vec<Probe>, kernel: Arc<dyn Kernel>, assumed: Option<Cpu>)
         levels.push(knowledge);
         cores.push(core);
     }
+    if cores.len() > 1 && cores.iter().all(|core| core.perf_name == "cpu") {
+        crate::target::name_core_types(&mut cores);
+    }
     names.dedup();
     let knowledge = levels.into_iter().max_by_key(|&level| level as u8).unwrap_or(Knowledge::Raw);
     Target {
@@ -94,6 +97,7 @@ pub fn target(probes: Vec<Probe>, kernel: Arc<dyn Kernel>, assumed: Option<Cpu>)
         kernel: Some(kernel),
         ..Target::from_cores(names.join("+"), cores)
     }
+    .with_declared_events()
 }
 
 /// A CPU that is known only by its identity.
@@ -211,6 +215,49 @@ mod tests {
         // Intel's files give this event different codes on Golden Cove and on Gracemont.
         assert_eq!(code(big, "BR_INST_RETIRED.COND"), Some((0xc4, 0x11)));
         assert_eq!(code(small, "BR_INST_RETIRED.COND"), Some((0xc4, 0x7e)));
+    }
+
+    #[test]
+    fn types_of_core_under_one_driver_keep_their_names_and_plain_generic_codes() {
+        let probes = [CoreType::CORE, CoreType::ATOM].map(|kind| Probe {
+            core_type: Some(CoreType { kind, native_model: 1 }),
+            ..probe("GenuineIntel-6-97", Some("cpu"))
+        });
+        let events = detect(probes.into(), None).resolve("instructions", Default::default());
+        let sources = &events.unwrap()[0].sources;
+        let codes = Vec::from_iter(sources.iter().map(|it| (&*it.pmu, it.perf.unwrap().config)));
+        assert_eq!(codes, [("cpu_core", 1), ("cpu_atom", 1)]);
+    }
+
+    #[test]
+    fn an_arm_core_has_the_common_events_that_its_kernel_lists() {
+        let files = [
+            ("type", "10"),
+            ("events/cpu_cycles", "event=0x0011"),
+            ("events/pc_write_retired", "event=0x000c"),
+            ("events/l2d_cache", "event=0x0016"),
+            ("caps/slots", "0x00000005"),
+        ];
+        let resolve = |files: &[(&str, &str)], name| {
+            let path = |file| alloc::format!("bus/event_source/devices/armv8_pmuv3/{file}");
+            let kernel = Vec::from_iter(files.iter().map(|it| (path(it.0), it.1.to_owned())));
+            let v1 = vec![probe("midr-410fd400", Some("armv8_pmuv3"))];
+            let events = target(v1, Arc::new(kernel), None).resolve(name, Default::default());
+            let request = events.unwrap()[0].sources.first().and_then(|source| source.request);
+            request.map(|request| request.selection.routes[0].code)
+        };
+        for (name, code) in [
+            ("l2d_cache", Some(0x16)),
+            ("l3d_cache", None),
+            ("stall_slot", None),
+            ("l1d_cache_rd", Some(0x40)),
+            ("r2b", Some(0x2b)),
+            ("branches", Some(0x0c)),
+        ] {
+            assert_eq!(resolve(&files, name), code, "{name}");
+        }
+        // An older kernel has no name for it, whether or not the core has it.
+        assert_eq!(resolve(&files[..4], "stall_slot"), Some(0x3f));
     }
 
     #[test]

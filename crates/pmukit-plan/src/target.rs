@@ -73,6 +73,16 @@ impl Core {
     }
 }
 
+/// Gives the cores of a hybrid Intel CPU the names that Linux has for them once it knows the CPU.
+pub(crate) fn name_core_types(cores: &mut [Core]) {
+    let mut atom_names = ["cpu_atom", "cpu_lowpower"].into_iter();
+    for core in cores {
+        let is_atom = core.pmu.core_type.is_some_and(|core| core.kind == CoreType::ATOM);
+        core.perf_name =
+            if is_atom { atom_names.next().unwrap_or("cpu_atom") } else { "cpu_core" }.into();
+    }
+}
+
 /// Where a target's event names come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -177,13 +187,7 @@ impl Target {
     fn built_in(cpu: Cpu) -> Self {
         let mut cores: Vec<_> = cpu.cores().map(|(pmu, table)| Core::new(pmu, table)).collect();
         if cores.len() > 1 {
-            let mut atom_names = ["cpu_atom", "cpu_lowpower"].into_iter();
-            for core in &mut cores {
-                let is_atom = core.pmu.core_type.is_some_and(|core| core.kind == CoreType::ATOM);
-                core.perf_name =
-                    if is_atom { atom_names.next().unwrap_or("cpu_atom") } else { "cpu_core" }
-                        .into();
-            }
+            name_core_types(&mut cores);
         }
         Self { knowledge: Knowledge::Model, cpu: Some(cpu), ..Self::from_cores(cpu.name(), cores) }
     }
@@ -221,6 +225,19 @@ impl Target {
             let Some(pmu) = self.kernel_pmu(&self.cores[position].perf_name) else { continue };
             let cpus = pmu.cpus().filter(|_| self.cores.len() > 1).cloned();
             (self.cores[position].perf_type, self.cores[position].cpus) = (pmu.perf_type(), cpus);
+        }
+        self.with_declared_events()
+    }
+
+    /// Tells each Arm core's encoder which optional events the kernel has found on it.
+    pub(crate) fn with_declared_events(mut self) -> Self {
+        let Some(kernel) = &self.kernel else { return self };
+        for core in &mut self.cores {
+            if let Encoder::Arm(arm) = &mut core.encoder
+                && let Some(pmu) = KernelPmu::named(kernel.clone(), &core.perf_name)
+            {
+                *arm = ArmPmu::under(&pmu);
+            }
         }
         self
     }

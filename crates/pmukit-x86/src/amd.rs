@@ -81,7 +81,7 @@ impl Amd {
     }
 
     /// Whether it is the event for floating-point operations, with a type of operand in the mask's
-    /// high bits and no operation in its low ones. Linux's names for the types are so.
+    /// high bits and no operation in its low ones.
     pub(crate) fn selects_no_operation(self, route: &Route) -> bool {
         let has_operand_types = self.family.is_some_and(|family| family >= FIRST_ZEN_5);
         has_operand_types && route.code == 0x003 && route.unit_mask & 0x0f == 0

@@ -46,8 +46,8 @@ pub enum WarningKind {
     /// An offcore or front-end event with 0 in its extra register.
     #[error("its extra register is 0, so it counts nothing; name a mask or give config1")]
     EmptyExtra,
-    /// An offcore response that names suppliers beside the bit for any response.
-    #[error("any response (bit 16) overrides its supplier bits; name a request type too")]
+    /// An offcore response that names suppliers or snoop results beside the bit for any response.
+    #[error("any response (bit 16) overrides its supplier and snoop bits; name a supplier instead")]
     SuppliersIgnored,
     /// An offcore response with bits that the processor has and Linux's driver does not know.
     #[error(
@@ -89,6 +89,20 @@ impl fmt::Display for Warning {
 }
 
 impl X86Pmu {
+    /// Why `request` would not count what its masks say, whatever is counted beside it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn overridden_masks(&self, request: &Request) -> Option<WarningKind> {
+        let route = request.selection.routes.first()?;
+        match self.scheme {
+            Scheme::Intel(intel) if request.selection.extra.is_some() => {
+                on_intel(intel, request, route).filter(|&it| it == WarningKind::SuppliersIgnored)
+            }
+            Scheme::Amd(amd) => amd.selects_no_operation(route).then_some(WarningKind::NoOperation),
+            _ => None,
+        }
+    }
+
     /// What the user should know before trusting the counts of `requests`, counted together.
     pub fn warnings(&self, requests: &[Request]) -> Vec<Warning> {
         let mut warnings = Vec::new();
@@ -115,11 +129,6 @@ impl X86Pmu {
 }
 
 fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKind> {
-    use Microarchitecture::{Gracemont, Haswell, SandyBridge, SandyBridgeServer, Skylake};
-    const ANY_RESPONSE: u64 = 1 << 16;
-    const SUPPLIERS: u64 = 0x7ffe_0000;
-    let has_any_response_bit =
-        matches!(intel.core, SandyBridge | SandyBridgeServer | Haswell | Skylake);
     if intel.is_fixed_only(route) && !intel::fits_a_fixed_counter(request.selection.filter) {
         return Some(WarningKind::FilteredFixedEvent);
     }
@@ -127,14 +136,30 @@ fn on_intel(intel: Intel, request: &Request, route: &Route) -> Option<WarningKin
         (extra::LATENCY, _) => Some(WarningKind::NeedsPebs),
         (extra::FRONT_END, 1..) => None,
         (_, 0) => Some(WarningKind::EmptyExtra),
-        (_, response) if intel.core == Gracemont && response & extra::GRACEMONT_STREAMING != 0 => {
+        (_, response)
+            if intel.core == Microarchitecture::Gracemont
+                && response & extra::GRACEMONT_STREAMING != 0 =>
+        {
             Some(WarningKind::RefusedByLinux)
         }
-        (_, response) if has_any_response_bit && response & ANY_RESPONSE != 0 => {
-            (response & SUPPLIERS != 0).then_some(WarningKind::SuppliersIgnored)
+        (_, response) => {
+            is_overridden(intel.core, response).then_some(WarningKind::SuppliersIgnored)
         }
-        _ => None,
     }
+}
+
+/// Whether `response` asks for some responses, and also for any.
+fn is_overridden(core: Microarchitecture, response: u64) -> bool {
+    use Microarchitecture::*;
+    const ANY_RESPONSE: u64 = 1 << 16;
+    const SUPPLIERS_AND_SNOOPS: u64 = 0x3f_fffe_0000;
+    let any_snoop = match core {
+        SandyBridge | SandyBridgeServer | Haswell | Skylake => 0x3f_8000_0000,
+        Silvermont => 0x36_8000_0000,
+        Goldmont => 0,
+        _ => return false,
+    };
+    response & ANY_RESPONSE != 0 && ![0, any_snoop].contains(&(response & SUPPLIERS_AND_SNOOPS))
 }
 
 fn on_netburst(request: &Request, route: &Route, all: &[Request]) -> Option<WarningKind> {

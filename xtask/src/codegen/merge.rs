@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pmukit_core::{EventFlags, Family, Selection};
+use pmukit_core::{EventFlags, Family, RegisterAddress, Selection};
 
 use super::constraints::{Constraints, offer_cycle_counter, place_intel_pseudo_event};
 use super::{Sources, groups};
@@ -148,6 +148,9 @@ impl Merger<'_> {
         if matches!(self.core.family, Family::Intel { version: 2.. }) {
             selection.routes.iter_mut().for_each(place_intel_pseudo_event);
         }
+        if kind == Kind::Libpfm && row.facts.mask_group == 1 {
+            let_supplier_count(selection);
+        }
         let (route, has_extra) = (*selection.routes.first()?, selection.extra.is_some());
         let has_code =
             |known: &Row| known.facts.selection.routes.iter().any(|r| r.code == route.code);
@@ -232,6 +235,18 @@ impl Merger<'_> {
             let namesake = source.get(row.event_name());
             row.facts.minimum_period = namesake.map_or(0, |event| event.facts.minimum_period);
         }
+    }
+}
+
+/// On Skylake clients libpfm gives each offcore supplier "any response" too, which overrides it.
+fn let_supplier_count(selection: &mut Selection) {
+    const ANY_RESPONSE: u64 = 1 << 16;
+    const SUPPLIERS: u64 = 0x7ffe_0000;
+    let is_offcore = |register: RegisterAddress| matches!(register.0, 0x1a6 | 0x1a7);
+    if selection.routes.iter().filter_map(|route| route.register).any(is_offcore)
+        && let Some(response) = selection.extra.as_mut().filter(|it| **it & SUPPLIERS != 0)
+    {
+        *response &= !ANY_RESPONSE;
     }
 }
 

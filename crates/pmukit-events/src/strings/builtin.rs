@@ -145,7 +145,7 @@ fn raw(name: &str) -> Option<Builtin> {
     u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+')).map(Builtin::Raw)
 }
 
-fn is_possible(config: u64) -> bool {
+pub(super) fn is_possible(config: u64) -> bool {
     let [cache, operation, ..] = config.to_le_bytes();
     let operations = CACHES.get(usize::from(cache)).map_or(0, |&(_, operations)| operations);
     operation < 3 && operations >> operation & 1 == 1 && config >> 16 < 2

@@ -31,8 +31,7 @@ pub(super) fn masks<'t>(
         all.minimum_period = all.minimum_period.max(row.minimum_period);
     }
     if rows.clone().any(|row| row.mask_group != first.mask_group) {
-        drop_overridden_defaults(table, rows.clone(), &mut all);
-        drop_any_response(rows, &mut all.selection);
+        drop_overridden_defaults(table, rows, &mut all);
     }
     Ok((id, all))
 }
@@ -129,17 +128,4 @@ fn drop_overridden_defaults<'t>(
         route.unit_mask &= !(overridden >> 64) as u32;
     }
     all.selection.extra = all.selection.extra.map(|extra| extra & !overridden as u64);
-}
-
-/// Skylake's default request includes "any response", which would override the supplier. Its
-/// supplier rows hold that default, and a named request replaces it.
-fn drop_any_response<'t>(named: impl Iterator<Item = Event<'t>> + Clone, all: &mut Selection) {
-    const ANY_RESPONSE: u64 = 1 << 16;
-    const SUPPLIERS: u64 = 0x7ffe_0000;
-    let of_group = |group| named.clone().filter(move |row| row.mask_group == group);
-    let is_supplier = |row: Event<'_>| row.selection.extra.unwrap_or(0) & SUPPLIERS != 0;
-    let both_named = of_group(0).next().is_some() && of_group(1).next().is_some();
-    if both_named && all.routes.iter().any(is_offcore) && of_group(1).all(is_supplier) {
-        all.extra = all.extra.map(|extra| extra & !ANY_RESPONSE);
-    }
 }

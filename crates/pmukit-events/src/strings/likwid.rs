@@ -6,7 +6,9 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{Counter, CounterSet, Family, Pmu, Privilege, Request, Route, Selection};
+use pmukit_core::{
+    Counter, CounterSet, EventId, Family, Pmu, Privilege, Request, Route, Selection,
+};
 
 use super::masks::find_loosely;
 use super::modifiers::{Key, Vocabulary, key_named};
@@ -41,8 +43,16 @@ const FIXED: [(&str, u64, u32); 4] = [
 ];
 
 /// Parts of LIKWID's names, and what stands for them in the table's.
-const RESPELLINGS: [(&str, &str); 3] =
-    [("CPU_CLOCK_", "CPU_CLK_"), ("_OPTIONS", ""), ("MISSES_CAUSES", "MISSES_MISS_CAUSES")];
+const RESPELLINGS: [(&str, &str); 5] = [
+    ("CPU_CLOCK_", "CPU_CLK_"),
+    ("_OPTIONS", ""),
+    ("MISSES_CAUSES", "MISSES_MISS_CAUSES"),
+    ("_LDM_PENDING", "_MEM_ANY"),
+    ("L3_LAT_CACHE", "LONGEST_LAT_CACHE"),
+];
+
+/// AMD's event that widens the counter below it, by LIKWID's name and its code.
+const MERGE: (&str, u64) = ("MERGE", 0xfff);
 
 /// LIKWID's name and counter, and perf's name.
 const BUILTINS: &[(&str, &str, &str)] = &[
@@ -98,11 +108,20 @@ pub(super) fn read(spec: &Spec<'_>, reader: &mut Reader<'_, '_>) -> Result<(), E
     Ok(())
 }
 
-/// The events that LIKWID names otherwise than vendors do.
+/// The row that `name` finds under the vendor's spelling.
+#[cold]
+pub(super) fn respelt(name: Word<'_>, table: &EventTable) -> Option<EventId> {
+    RESPELLINGS.iter().find_map(|&(theirs, vendors)| {
+        let at = name.as_str().to_ascii_uppercase().find(theirs)?;
+        let (before, after) = (name.before(at), name.after(at + theirs.len()));
+        find_loosely(table, &[before.as_str(), vendors, after.as_str()])
+    })
+}
+
+/// The events of LIKWID's that are in no vendor's table.
 pub(super) fn request(
     spec: &Spec<'_>,
     pmu: &Pmu,
-    table: &EventTable,
 ) -> Option<Result<(Request, Modifiers), EventError>> {
     let name = spec.name;
     let fixed = (0..).zip(FIXED).find(|(_, (theirs, ..))| name.is(theirs));
@@ -112,16 +131,10 @@ pub(super) fn request(
             Request::from(Selection::from(Route { counters, ..Route::new(code, unit_mask) }))
         }
         _ if name.is(RAW) => Request::from(Selection::from(Route::new(0, 0))),
-        _ => {
-            let parts = RESPELLINGS.iter().find_map(|&(theirs, vendors)| {
-                let at = name.as_str().to_ascii_uppercase().find(theirs)?;
-                Some([name.before(at).as_str(), vendors, name.after(at + theirs.len()).as_str()])
-            })?;
-            let id = find_loosely(table, &parts)?;
-            let mut request = Request::from(table.get(id)?.selection);
-            request.event = Some(id);
-            request
+        (_, Family::Amd) if name.is(MERGE.0) => {
+            Request::from(Selection::from(Route::new(MERGE.1, 0)))
         }
+        _ => return None,
     };
     Some(spec.modify(&mut request, pmu).and_then(|modifiers| {
         if name.is(RAW) && modifiers.get(Key::Code).is_none() {

@@ -8,7 +8,7 @@ use pmukit_core::{Event, EventFlags, EventId, Pmu, Request};
 
 use super::modifiers::{Key, Modifiers};
 use super::word::Word;
-use super::{EventError, EventErrorKind as Kind, Syntax, combine, numeric_mask};
+use super::{EventError, EventErrorKind as Kind, Syntax, combine, likwid, numeric_mask};
 
 /// More than any event has, short of the lists of ready-made offcore values.
 const MOST_MASKS: usize = 40;
@@ -149,8 +149,17 @@ impl<'r, 'a> Masks<'r, 'a> {
             .table
             .find(name)
             .filter(is_whole)
-            .or_else(|| (self.syntax != Syntax::Perf).then(loosely)?)?;
-        Some((id, self.table.get(id)?))
+            .or_else(|| (self.syntax != Syntax::Perf).then(loosely)?);
+        let row = |id| Some((id, self.table.get(id)?));
+        let found = id.and_then(row);
+        // Another tool's name may be spelt like LIKWID's, and be another event.
+        let is_foreign = || found.is_none_or(|(_, row)| row.flags.contains(EventFlags::ALIAS));
+        match self.syntax {
+            Syntax::Likwid if is_foreign() => {
+                likwid::respelt(self.event, self.table).and_then(row).or(found)
+            }
+            _ => found,
+        }
     }
 
     #[cold]

@@ -4,13 +4,13 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use pmukit_core::Family;
+use pmukit_core::{Family, Pmu, Request, Route, Selection};
 
 use super::modifiers::{Key, Vocabulary, key_named};
 use super::print::Draft;
 use super::reader::{Reader, unknown_modifier};
 use super::word::{Radix, Word, fields};
-use super::{Builtin, EventError, Spec};
+use super::{Builtin, EventError, EventErrorKind as Kind, Modifiers, Spec};
 
 const MODIFIERS: &Vocabulary = &[
     ("c", Key::Threshold),
@@ -58,8 +58,68 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("ENERGY_DRAM", "energy-ram"),
 ];
 
+/// The parts of a cache event, each by perf's number.
+const CACHES: [&str; 7] = ["L1D", "L1I", "LL", "DTLB", "ITLB", "BPU", "NODE"];
+const OPERATIONS: [&str; 3] = ["READ", "WRITE", "PREFETCH"];
+const RESULTS: [&str; 2] = ["ACCESS", "MISS"];
+
+/// libpfm's PMU for the events that every Intel core since the Core Duo has.
+pub(super) const ARCHITECTURAL_PMU: &str = "ix86arch";
+const ARCHITECTURAL: [(&str, u64, u32); 7] = [
+    ("UNHALTED_CORE_CYCLES", 0x3c, 0),
+    ("INSTRUCTION_RETIRED", 0xc0, 0),
+    ("UNHALTED_REFERENCE_CYCLES", 0x3c, 1),
+    ("LLC_REFERENCES", 0x2e, 0x4f),
+    ("LLC_MISSES", 0x2e, 0x41),
+    ("BRANCH_INSTRUCTIONS_RETIRED", 0xc4, 0),
+    ("MISPREDICTED_BRANCH_RETIRED", 0xc5, 0),
+];
+
+/// An event of that PMU. A model's own table may have the name under another code.
+#[cold]
+pub(super) fn architectural(
+    spec: &Spec<'_>,
+    pmu: &Pmu,
+) -> Result<(Request, Modifiers), EventError> {
+    let name = spec.name;
+    let Some(&(_, code, unit_mask)) = ARCHITECTURAL.iter().find(|(known, ..)| name.is(known))
+    else {
+        let error =
+            name.error(Kind::UnknownEvent, format_args!("{ARCHITECTURAL_PMU} has no event {name}"));
+        return Err(
+            error.with_suggestions(ARCHITECTURAL.map(|(known, ..)| String::from(known)).into())
+        );
+    };
+    if !matches!(pmu.family, Family::Intel { .. }) {
+        let message = format_args!("{} lacks Intel's architectural events", pmu.name);
+        return Err(name.error(Kind::Unavailable, message));
+    }
+    let mut request = Request::from(Selection::from(Route::new(code, unit_mask)));
+    let modifiers = spec.modify(&mut request, pmu)?;
+    Ok((request, modifiers))
+}
+
+/// Such as `PERF_COUNT_HW_CACHE_L1D:READ:MISS`, with its two masks. Those are the defaults.
+#[cold]
+pub(super) fn cache(spec: &Spec<'_>) -> Option<(Builtin, [&'static str; 2])> {
+    let (name, dotted) = spec.name.strip_prefix("PERF_COUNT_HW_CACHE_")?.cut(b'.');
+    let number = |names: &[&str], word: Word<'_>| names.iter().position(|name| word.is(name));
+    let cache = number(&CACHES, name)?;
+    let is_separator = |byte| byte == b':' || byte == b'.';
+    let (dotted, tail) = (fields(dotted, is_separator), fields(spec.tail, is_separator));
+    let chosen = |names| dotted.clone().chain(tail.clone()).find_map(|word| number(names, word));
+    let (operation, result) = (chosen(&OPERATIONS).unwrap_or(0), chosen(&RESULTS).unwrap_or(1));
+    let config = |operation: usize| (cache | operation << 8 | result << 16) as u64;
+    // An operation that the cache lacks is left for the reader to refuse.
+    let operation = if super::builtin::is_possible(config(operation)) { operation } else { 0 };
+    let masks = [OPERATIONS[operation], RESULTS[result]];
+    let is_whole = dotted.clone().all(|word| number(&masks, word).is_some());
+    is_whole.then_some((Builtin::Cache(config(operation)), masks))
+}
+
 #[inline]
-pub(super) fn builtin(name: Word<'_>) -> Option<Builtin> {
+pub(super) fn builtin(spec: &Spec<'_>) -> Option<Builtin> {
+    let name = spec.name;
     if !matches!(name.bytes(), [b'P' | b'p', _, _, _, b'_', ..] | [b'R' | b'r', _, _, _, b'_', ..])
     {
         return None;
@@ -68,7 +128,7 @@ pub(super) fn builtin(name: Word<'_>) -> Option<Builtin> {
     let rest = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?;
     match SPELLINGS.iter().find(|(theirs, _)| rest.is(theirs)) {
         Some((_, perfs)) => Builtin::named(perfs),
-        None => Builtin::named(&rest.as_str().replace('_', "-")),
+        None => Builtin::named(&rest.as_str().replace('_', "-")).or_else(|| Some(cache(spec)?.0)),
     }
 }
 

@@ -17,7 +17,8 @@ pub fn request(
     table: &EventTable,
 ) -> Result<Request, EventError> {
     let mut request = Request::default();
-    match quick_request(text, syntax, pmu, table, |_| true, &mut request) {
+    let is_own = |prefix: &str| !prefix.eq_ignore_ascii_case(super::pfm::ARCHITECTURAL_PMU);
+    match quick_request(text, syntax, pmu, table, is_own, &mut request) {
         Some(()) => Ok(request),
         None => Ok(parse(text, syntax).single()?.lookup(pmu, table)?.0),
     }

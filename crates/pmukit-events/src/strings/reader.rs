@@ -11,6 +11,8 @@ pub(super) struct Reader<'r, 'a> {
     pub(super) modifiers: Modifiers,
     /// Present for an event of a table.
     pub(super) masks: Option<Masks<'r, 'a>>,
+    /// For one of libpfm's cache events, the two masks that are already part of its code.
+    pub(super) cache_masks: Option<[&'static str; 2]>,
     /// Present for an event that takes a core counter.
     pmu: Option<&'r Pmu>,
     event: Word<'a>,
@@ -19,7 +21,7 @@ pub(super) struct Reader<'r, 'a> {
 impl<'r, 'a> Reader<'r, 'a> {
     #[inline]
     pub(super) fn new(event: Word<'a>, pmu: Option<&'r Pmu>, masks: Option<Masks<'r, 'a>>) -> Self {
-        Self { modifiers: Modifiers::default(), masks, pmu, event }
+        Self { modifiers: Modifiers::default(), masks, cache_masks: None, pmu, event }
     }
 
     pub(super) fn family(&self) -> Option<Family> {
@@ -35,9 +37,15 @@ impl<'r, 'a> Reader<'r, 'a> {
         if word.is_empty() {
             return Err(word.error(Kind::Malformed, "a mask or modifier is missing here"));
         }
-        match &mut self.masks {
-            Some(masks) => masks.add(word),
-            None => {
+        match (&mut self.masks, self.cache_masks) {
+            (Some(masks), _) => masks.add(word),
+            (_, Some(chosen)) if chosen.iter().any(|mask| word.is(mask)) => Ok(()),
+            (_, Some([operation, result])) => {
+                let event = self.event;
+                let message = format_args!("{event}:{operation}:{result} cannot take {word}");
+                Err(word.error(Kind::MasksNotCombinable, message))
+            }
+            _ => {
                 let message = format_args!("{} has no mask or modifier {word}", self.event);
                 Err(word.error(Kind::UnknownModifier, message))
             }

@@ -186,7 +186,7 @@ impl<'a> Spec<'a> {
     pub fn builtin(&self, table: &EventTable) -> Option<Builtin> {
         let name = self.name.as_str();
         let builtin = Builtin::named(name).or_else(|| match self.syntax {
-            Syntax::Perf | Syntax::Pfm => pfm::builtin(self.name),
+            Syntax::Perf | Syntax::Pfm => pfm::builtin(self),
             Syntax::Pmcstat => pmcstat::builtin(self.name),
             Syntax::Likwid => likwid::builtin(self.name),
             Syntax::Operf | Syntax::Ocount => None,
@@ -200,6 +200,7 @@ impl<'a> Spec<'a> {
     /// The modifiers of an event that takes no core counter, such as a software event.
     pub fn modifiers(&self) -> Result<Modifiers, EventError> {
         let mut reader = Reader::new(self.name, None, None);
+        reader.cache_masks = pfm::cache(self).map(|(_, masks)| masks);
         self.read(&mut reader, false)?;
         Ok(reader.modifiers)
     }
@@ -219,6 +220,9 @@ impl<'a> Spec<'a> {
         pmu: &Pmu,
         table: &EventTable,
     ) -> Result<(Request, Modifiers), EventError> {
+        if self.pmu.is_some_and(|prefix| prefix.is(pfm::ARCHITECTURAL_PMU)) {
+            return pfm::architectural(self, pmu);
+        }
         let mut found = (Request::default(), Modifiers::default());
         self.lookup_into(&mut found, pmu, table, false)
             .or_else(|error| self.look_again(&mut found, pmu, table, error))?;
@@ -280,7 +284,7 @@ impl<'a> Spec<'a> {
                 Some(name) => Self { name, ..*self }.lookup_into(found, pmu, table, false),
                 None => return Err(error),
             },
-            Syntax::Likwid if unknown => match likwid::request(self, pmu, table) {
+            Syntax::Likwid if unknown => match likwid::request(self, pmu) {
                 Some(result) => result.map(|result| *found = result),
                 None => return Err(error),
             },

@@ -1,5 +1,6 @@
 //! Opening every batch at every place, and deciding what each failure means for its event.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io;
@@ -21,7 +22,7 @@ use crate::diagnosis::{self, Attempt};
 use crate::host::{Host, watchdog_is_on};
 use crate::member::{Member, Origin};
 use crate::place::{self, Place};
-use crate::{PerfEvent, Sysfs, attributes};
+use crate::{PerfEvent, Sysfs, attributes, driver};
 
 /// Arm's `config1` bit that asks for user-space reads.
 const ARM_USER_ACCESS: u64 = 1 << 1;
@@ -33,6 +34,8 @@ pub(crate) fn open(
     events: &[ResolvedEvent],
     scope: &Scope,
 ) -> Result<PerfSession, Failure> {
+    let adapted = events.iter().map(|event| driver::adapt(event, scope, &backend.sysfs));
+    let events: &[_] = &adapted.map(Cow::into_owned).collect::<Vec<_>>();
     let mut notes = Vec::new();
     let batches = batch::batches(events, &backend.sysfs).into_iter();
     let batches: Vec<_> =

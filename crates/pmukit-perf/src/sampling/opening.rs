@@ -144,6 +144,7 @@ impl<'a> Opening<'a> {
         event: &ResolvedEvent,
         rate: Rate,
     ) -> Result<(), Failure> {
+        let event = &*crate::driver::adapt(event, self.order.scope, &self.order.backend.sysfs);
         check(event, rate)?;
         if !is_timer(event) {
             self.notes.extend(attributes::idle_note(event, self.order.scope));

@@ -1,16 +1,16 @@
 //! What to tell the user: other spellings, other dialects, and events that will not count as meant.
 
-use alloc::borrow::ToOwned;
+use alloc::borrow::{Cow, ToOwned};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{EventFlags, Precision, Request, ResolvedEvent, SourceKind};
+use pmukit_core::{Cause, EventFlags, Failure, Precision, Request, ResolvedEvent, SourceKind};
 use pmukit_events::strings::{Builtin, parse};
 use pmukit_x86::WarningKind;
 
 use super::{EventError, EventErrorKind as Kind, Syntax};
 use crate::spelling::similar;
-use crate::{Encoder, Target};
+use crate::{Core, Encoder, Target};
 
 pub(super) const NEEDS_PRECISE: &str =
     "this event counts reliably only while it is sampled precisely, with `:p`";
@@ -73,32 +73,54 @@ fn event_names(target: &Target, syntax: Syntax, suffix: &str) -> impl Iterator<I
 /// What depends on the whole list, or needs a search of the table.
 pub(super) fn on_list(target: &Target, events: &mut [ResolvedEvent]) {
     super::file::add_warnings(target, events);
+    for source in events.iter_mut().flat_map(|event| &mut event.sources) {
+        let SourceKind::Core(index) = source.kind else { continue };
+        if let Some(core @ Core { encoder: Encoder::X86(_), .. }) = target.cores().get(index)
+            && source.perf.is_some_and(|perf| perf.kind == core.perf_type)
+            && let Some(request) = source.request.as_mut().filter(|it| it.event.is_none())
+        {
+            limit_to_listed_counters(&core.table, request);
+        }
+    }
+    for (position, kind) in x86_warnings(target, events) {
+        let event = &mut events[position];
+        if kind == WarningKind::NeedsPebs {
+            event.warnings.retain(|other| other != NEEDS_PRECISE);
+            if event.options.precision != Precision::Any {
+                continue;
+            }
+        }
+        event.warnings.push(kind.to_string());
+    }
+}
+
+/// What the encoders say of `events`, counted together, each with its event's position.
+fn x86_warnings(target: &Target, events: &[ResolvedEvent]) -> Vec<(usize, WarningKind)> {
+    let mut all = Vec::new();
     for (index, core) in target.cores().iter().enumerate() {
         let Encoder::X86(x86) = &core.encoder else { continue };
-        let (mut owners, mut requests) = (Vec::new(), Vec::new());
-        for (position, event) in events.iter_mut().enumerate() {
-            for source in
-                event.sources.iter_mut().filter(|source| source.kind == SourceKind::Core(index))
-            {
-                let is_raw = source.perf.is_some_and(|perf| perf.kind == core.perf_type);
-                let Some(request) = &mut source.request else { continue };
-                if is_raw && request.event.is_none() {
-                    limit_to_listed_counters(&core.table, request);
-                }
-                owners.push(position);
-                requests.push(*request);
+        let own = events.iter().enumerate().flat_map(|(position, event)| {
+            let here = event.sources.iter().filter(|it| it.kind == SourceKind::Core(index));
+            here.filter_map(move |source| Some((position, source.request?)))
+        });
+        let (owners, requests): (Vec<_>, Vec<_>) = own.unzip();
+        all.extend(x86.warnings(&requests).iter().map(|it| (owners[it.request], it.kind)));
+    }
+    all
+}
+
+impl Target {
+    /// `events`, with those made unavailable that a counter would take and then leave at 0.
+    #[doc(hidden)]
+    pub fn countable<'a>(&self, events: &'a [ResolvedEvent]) -> Cow<'a, [ResolvedEvent]> {
+        let mut checked = Cow::Borrowed(events);
+        for (position, kind) in x86_warnings(self, events) {
+            if kind.spoils_counting() {
+                let failure = Failure::new(Cause::Unsupported, kind.to_string());
+                checked.to_mut()[position].unavailable.get_or_insert(failure);
             }
         }
-        for warning in x86.warnings(&requests) {
-            let event = &mut events[owners[warning.request]];
-            if warning.kind == WarningKind::NeedsPebs {
-                event.warnings.retain(|other| other != NEEDS_PRECISE);
-                if event.options.precision != Precision::Any {
-                    continue;
-                }
-            }
-            event.warnings.push(warning.to_string());
-        }
+        checked
     }
 }
 

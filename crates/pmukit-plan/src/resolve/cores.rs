@@ -228,9 +228,8 @@ pub(super) fn named(
         _ => None,
     };
     // Linux tells the PMUs of a hybrid part apart by the upper half of a generic code.
-    if let Some(perf) =
-        perf.as_mut().filter(|_| target.cores().len() > 1 && target.kernel.is_some())
-    {
+    let has_own_pmu = target.cores().iter().any(|other| other.perf_type != core.perf_type);
+    if let Some(perf) = perf.as_mut().filter(|_| has_own_pmu) {
         perf.config |= u64::from(core.perf_type.0) << 32;
     }
     let Some(mut request) = selection.map(Request::from) else {

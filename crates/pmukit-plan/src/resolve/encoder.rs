@@ -18,6 +18,8 @@ use crate::{Core, Encoder, Target};
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Refusal {
     X86(pmukit_x86::EncodeError),
+    /// The registers would take it, and count something else than its name says.
+    Misnamed(pmukit_x86::WarningKind),
     Power(pmukit_power::EncodeError),
     Plain(Kind, &'static str),
 }
@@ -34,6 +36,7 @@ impl Refusal {
             ) => Kind::OutOfRange,
             Self::X86(X86::NoSuchRegister { .. } | X86::NoCounter { .. }) => Kind::Unavailable,
             Self::X86(_) => Kind::UnsupportedModifier,
+            Self::Misnamed(_) => Kind::MaskRequired,
             Self::Power(_) => Kind::OutOfRange,
             Self::Plain(kind, _) => kind,
         }
@@ -42,6 +45,7 @@ impl Refusal {
     fn reason(&self) -> &dyn Display {
         match self {
             Self::X86(error) => error,
+            Self::Misnamed(warning) => warning,
             Self::Power(error) => error,
             Self::Plain(_, reason) => reason,
         }
@@ -107,7 +111,10 @@ impl Core {
             }
             Encoder::X86(x86) => match x86.perf_encoding(request) {
                 Err(pmukit_x86::EncodeError::NoPerfEncoding { .. }) => return Ok(None),
-                result => result.map_err(Refusal::X86)?,
+                result => match request.event.and_then(|_| x86.overridden_masks(request)) {
+                    Some(warning) => return Err(Refusal::Misnamed(warning)),
+                    None => result.map_err(Refusal::X86)?,
+                },
             },
             Encoder::Power(power) => match power.perf_encoding(&without_period(request)) {
                 Err(pmukit_power::EncodeError::NoPerfEncoding) => return Ok(None),
@@ -116,6 +123,10 @@ impl Core {
             Encoder::Arm(arm) => {
                 let code =
                     arm.code(request).map_err(|why| Refusal::Plain(Kind::OutOfRange, why))?;
+                if request.event.is_some() && arm.lacks(code) {
+                    let why = "the kernel says that this core does not implement it";
+                    return Err(Refusal::Plain(Kind::Unavailable, why));
+                }
                 PerfEncoding::new(self.perf_type, code)
             }
             // With the layout unknown, only a code that stands alone can be passed on.
@@ -146,7 +157,7 @@ impl Core {
         match &self.encoder {
             Encoder::X86(x86) => x86.generic(event),
             Encoder::Power(power) => power.generic(event),
-            Encoder::Arm(arm) => arm.generic(event),
+            Encoder::Arm(arm) => arm.generic(event, &self.table),
             Encoder::Plain => None,
         }
     }

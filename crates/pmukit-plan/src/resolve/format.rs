@@ -3,7 +3,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use pmukit_core::kernel::{Alias, KernelPmu, TermError};
+use pmukit_core::kernel::{KernelPmu, TermError};
 use pmukit_core::{Family, Field, PerfEncoding};
 use pmukit_events::strings::Term;
 
@@ -70,13 +70,6 @@ impl Format {
         };
         keys.extend(WORDS.map(String::from));
         keys
-    }
-
-    pub(super) fn alias(&self, name: &str) -> Option<Alias> {
-        match self {
-            Self::Kernel(pmu) => pmu.alias(name),
-            Self::Standard(_) => None,
-        }
     }
 
     /// Puts the term's value in its field, in place of what was there.

@@ -21,6 +21,7 @@ mod encoder;
 mod file;
 mod format;
 mod kernel;
+mod linux_names;
 mod listing;
 mod presets;
 #[cfg(feature = "registers")]
@@ -97,6 +98,7 @@ impl Target {
             share_weakness(&mut events);
             all.append(&mut events);
         }
+        drop_needless_merges(&mut all, syntax);
         advice::on_list(self, &mut all);
         Ok(all)
     }
@@ -179,6 +181,22 @@ impl Target {
             Some((_, core)) => spec.builtin(&core.table),
             None => spec.builtin(&Default::default()),
         }
+    }
+}
+
+/// LIKWID has the user put `MERGE` above the counter of Zen's floating-point event. It counts
+/// nothing, and every back end programs it unasked.
+fn drop_needless_merges(events: &mut Vec<ResolvedEvent>, syntax: Syntax) {
+    const FLOATING_POINT: u64 = 0x003;
+    const MERGE: u64 = 0xfff;
+    let counter_of = |event: &ResolvedEvent, code| {
+        let route = *event.sources.first()?.request?.selection.routes.first()?;
+        Some(route.counters.iter().next().filter(|_| route.code == code)?.number())
+    };
+    if syntax == Syntax::Likwid {
+        let widened = events.iter().filter_map(|event| counter_of(event, FLOATING_POINT));
+        let above = widened.fold(0u128, |all, counter| all | 2 << counter);
+        events.retain(|event| counter_of(event, MERGE).is_none_or(|at| above >> at & 1 == 0));
     }
 }
 

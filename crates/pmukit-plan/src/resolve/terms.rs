@@ -130,13 +130,14 @@ pub(super) fn bare_alias(target: &Target, spec: &Spec<'_>) -> Option<Result<Foun
     let name = spec.name();
     let mut pmus = target.kernel_pmus();
     pmus.retain(|pmu| pmu.alias(name.as_str()).is_some());
-    if !pmus.iter().any(KernelPmu::is_core) {
+    let is_named_by = |index| core_alias(target, index, name.as_str()).is_some();
+    if !(0..target.cores().len()).any(is_named_by) {
         return (!pmus.is_empty()).then(|| on_kernel_pmus(&pmus, spec, Some(name)));
     }
     Some(cores::on_each(target, spec, CoreSet::ALL, |index| {
         let format = core_format(target, index);
-        let alias =
-            format.alias(name.as_str()).ok_or_else(|| name.error(Kind::UnknownEvent, ""))?;
+        let alias = core_alias(target, index, name.as_str())
+            .ok_or_else(|| name.error(Kind::UnknownEvent, ""))?;
         let mut encoding = PerfEncoding::new(PerfType::RAW, 0);
         fill(&format, &mut encoding, spec, Some((name, &alias)))?;
         share(target, index, spec, &format, encoding, Some(alias))
@@ -147,6 +148,15 @@ fn core_format(target: &Target, index: usize) -> Format {
     let core = &target.cores()[index];
     let described = target.kernel_pmu(&core.perf_name);
     described.map_or(Format::Standard(core.pmu.family), Format::Kernel)
+}
+
+/// The event that the kernel calls `name` on a type of core, or without a kernel, would.
+fn core_alias(target: &Target, index: usize, name: &str) -> Option<Alias> {
+    let core = &target.cores()[index];
+    match target.kernel {
+        Some(_) => target.kernel_pmu(&core.perf_name)?.alias(name),
+        None => super::linux_names::find(&core.pmu.name, name),
+    }
 }
 
 /// The term that names an event rather than a field.
@@ -190,7 +200,7 @@ fn on_core(target: &Target, index: usize, spec: &Spec<'_>) -> Result<Share, Even
     );
     let alias = match base {
         Err(error) if error.kind() == Kind::UnknownEvent => {
-            Some(format.alias(term.key().as_str()).ok_or(error)?)
+            Some(core_alias(target, index, term.key().as_str()).ok_or(error)?)
         }
         base if all_modify => return base,
         base => {

@@ -82,9 +82,9 @@ pub(super) const FAMILY: CpuFamily = CpuFamily {
         CoreRecord { name: Span(150, 154), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 25644 }, // piii
         CoreRecord { name: Span(183, 192), family: Family::P6, core_type: None, counters: 0x3, counters_without_smt: None, table: 36373 }, // pentium-m
         CoreRecord { name: Span(216, 223), family: Family::Intel { version: 1 }, core_type: None, counters: 0x3, counters_without_smt: None, table: 66333 }, // coreduo
-        CoreRecord { name: Span(242, 247), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 116305 }, // core2
-        CoreRecord { name: Span(291, 293), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 143620 }, // p4
-        CoreRecord { name: Span(359, 370), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 148155 }, // p4-prescott
+        CoreRecord { name: Span(242, 247), family: Family::Intel { version: 2 }, core_type: None, counters: 0x700000003, counters_without_smt: None, table: 116472 }, // core2
+        CoreRecord { name: Span(291, 293), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 143787 }, // p4
+        CoreRecord { name: Span(359, 370), family: Family::NetBurst, core_type: None, counters: 0x3ffff, counters_without_smt: None, table: 148322 }, // p4-prescott
     ],
     aliases: &[
         Span(2, 9), // pentium

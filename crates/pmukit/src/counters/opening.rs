@@ -39,13 +39,14 @@ impl Context {
         if set.events.is_empty() {
             return Ok(Box::new(Closed::default()));
         }
+        let events = self.target.countable(&set.events);
         // The other back ends place events themselves, around the counters that they find busy.
         let mut session = if self.backend.capabilities().contains(Capabilities::GROUPS) {
             let mut options = PlanOptions::default();
             options.per_task = !matches!(set.scope, Scope::Cpus(_));
-            self.backend.open(&self.target.pack(&set.events, &options), &set.scope)?
+            self.backend.open(&self.target.pack(&events, &options), &set.scope)?
         } else {
-            self.backend.open(&set.events, &set.scope)?
+            self.backend.open(&events, &set.scope)?
         };
         for (event, overflow) in
             set.overflows.iter().enumerate().filter(|(_, overflow)| overflow.is_some())

@@ -17,6 +17,12 @@ pub(super) fn probes(sysfs: &Sysfs) -> Vec<Probe> {
             None if only.pmu.is_some() && only.core_type.is_some() => {
                 each_cpu(sysfs).unwrap_or(vec![only])
             }
+            // A kernel that is older than the CPU has one driver for all its cores.
+            Some((ref name, _)) if name == "cpu" && only.core_type.is_some() && is_hybrid() => {
+                let with_driver = |probe| Probe { kernel: only.kernel.clone(), ..probe };
+                let types = each_cpu(sysfs).map(|all| all.into_iter().map(with_driver).collect());
+                types.unwrap_or(vec![only])
+            }
             // CPUID cannot say that an AMD guest has no counters, and the kernel has found none.
             None if cfg!(target_os = "linux")
                 && only.pmu.as_ref().is_some_and(|pmu| pmu.family == Family::Amd) =>
@@ -41,6 +47,12 @@ pub(super) fn probes(sysfs: &Sysfs) -> Vec<Probe> {
         }
     };
     pmus.iter().map(probe).collect()
+}
+
+fn is_hybrid() -> bool {
+    const FEATURES: u32 = 7;
+    const HYBRID: u32 = 1 << 15;
+    cpuid::native().is_some_and(|cpuid| cpuid(FEATURES, 0).edx & HYBRID != 0)
 }
 
 /// Sorts the CPUs by type, on a hybrid part whose kernel does not.

@@ -162,3 +162,30 @@ fn free_running_registers_are_known_without_sysfs() {
     }
     check(&cpu("power9"), Perf, &[("tsc", "unavailable")]);
 }
+
+/// The codes are those of Linux 6.12's `arch/x86/events/intel/core.c`.
+#[test]
+fn the_drivers_names_are_known_without_a_kernel() {
+    let names = "slots,topdown-retiring,mem-loads,cpu/mem-loads,ldlat=30/";
+    check(&cpu("icx"), Perf, &[(names, "4:0x400, 4:0x8000, 4:0x1cd:0x3, 4:0x1cd:0x1e")]);
+    check(&cpu("icx"), Perf, &[("topdown-mem-bound", "unknown-event `topdown-mem-bound`")]);
+    check(&cpu("skx"), Perf, &[("mem-stores", "4:0x82d0"), ("slots", "unknown-event `slots`")]);
+    check(&cpu("nehalemep"), Perf, &[("mem-loads", "4:0x100b:0x3")]);
+    check(&cpu("lunarlake"), Perf, &[("topdown-be-bound", "4:0x8300+4:0x2a4")]);
+    check(&cpu("alderlake"), Perf, &[("cpu_atom/mem-loads/", "4:0x5d0:0x3")]);
+    let total = one(&cpu("goldmontplus"), Perf, "topdown-total-slots");
+    assert_eq!(total.unit.map(|unit| unit.scale), Some(4.0));
+    // A running kernel has the last word.
+    check(&alder_lake(), Perf, &[("topdown-be-bound", "unknown-event `topdown-be-bound`")]);
+}
+
+/// Arm's lists give the A53 event 0x0c alone, the A76 event 0x21, and the A72 neither.
+#[test]
+fn a_generic_event_has_only_a_code_that_the_arm_core_has() {
+    for (core, code) in
+        [("cortex-a53", Some(0x0c)), ("cortex-a76", Some(0x21)), ("cortex-a72", None)]
+    {
+        let request = one(&cpu(core), Perf, "branches").sources[0].request;
+        assert_eq!(request.map(|request| request.selection.routes[0].code), code, "{core}");
+    }
+}

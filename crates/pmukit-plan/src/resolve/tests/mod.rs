@@ -3,6 +3,7 @@
 mod dialects;
 mod kernels_own;
 mod machine;
+mod other_tools;
 mod perf;
 mod properties;
 
