@@ -7,6 +7,7 @@ packages=(
   binutils cpio g++ gcc libc6-dev make
   golang-go linux-perf nodejs perl python3 xz-utils # independent witnesses for the tests
   strace # injects faults
+  valgrind
   iproute2 openmpi-bin # launches ranks, in a network of their own
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross

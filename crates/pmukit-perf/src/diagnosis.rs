@@ -68,14 +68,14 @@ pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> 
 }
 
 fn no_pmu(host: &Host) -> Failure {
-    if host.virtual_machine {
-        Failure::new(Cause::NoPmu, "the hypervisor gives this virtual machine no PMU").with_remedy(
-            "privileges will not help: enable its virtual PMU, or use a bare-metal machine",
-        )
+    let (message, cure) = if host.virtual_machine {
+        ("the hypervisor gives this virtual machine no PMU", "enable its virtual PMU")
     } else {
-        Failure::new(Cause::NoPmu, "the kernel found no PMU that it can drive")
-            .with_remedy("privileges will not help: this takes a newer kernel or, in a virtual machine, a virtual PMU")
-    }
+        ("the kernel found no PMU that it can drive", "get a newer kernel or a virtual PMU")
+    };
+    Failure::new(Cause::NoPmu, message).with_remedy(format!(
+        "privileges will not help: {cure}, or count instructions with `stat --backend valgrind`"
+    ))
 }
 
 fn access_denied(attempt: Attempt<'_>, host: &Host) -> Failure {
@@ -264,6 +264,7 @@ mod tests {
         let guest = || Host { lacks_pmu: true, virtual_machine: true, ..at_level(2) };
         check(libc::ENOENT, with_kernel(), guest(), Cause::NoPmu, "hypervisor");
         check(libc::EACCES, with_kernel(), guest(), Cause::NoPmu, "privileges will not help");
+        check(libc::ENOENT, with_kernel(), guest(), Cause::NoPmu, "--backend valgrind");
         check(libc::ENOENT, with_kernel(), at_level(2), Cause::NoSuchEvent, "no such event");
     }
 

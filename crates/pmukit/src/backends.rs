@@ -20,6 +20,9 @@ pub enum BackendKind {
     Perfctr,
     /// FreeBSD's hwpmc.
     Hwpmc,
+    /// The system's Valgrind, for an [`Experiment`](crate::experiment::Experiment)'s command. It needs
+    /// no PMU, and is used only when it is named.
+    Valgrind,
 }
 
 type Make = fn(&[Core]) -> Box<dyn Backend>;
@@ -32,6 +35,7 @@ const LIST: &[(BackendKind, &str, Make)] = &[
     }),
     (BackendKind::Perfctr, "perfctr", perfctr),
     (BackendKind::Hwpmc, "hwpmc", |cores| Box::new(pmukit_hwpmc::Hwpmc::new(pmus(cores)))),
+    (BackendKind::Valgrind, "valgrind", |_| Box::new(pmukit_valgrind::Valgrind::default())),
 ];
 
 fn pmus(cores: &[Core]) -> impl Iterator<Item = &Pmu> {

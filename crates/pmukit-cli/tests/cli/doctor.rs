@@ -7,7 +7,10 @@ fn every_back_end_reports_and_every_failure_has_a_cause() {
     let report = json(&["doctor"]);
     let backends = report["backends"].as_array().unwrap();
     assert!(
-        backends.iter().map(|backend| &backend["name"]).eq(&["perf", "msr", "perfctr", "hwpmc"])
+        backends
+            .iter()
+            .map(|backend| &backend["name"])
+            .eq(&["perf", "msr", "perfctr", "hwpmc", "valgrind"])
     );
     for backend in backends {
         let findings = backend["findings"].as_array().unwrap();

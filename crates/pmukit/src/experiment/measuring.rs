@@ -1,11 +1,12 @@
 //! Running the command, once or several times, with the counters on.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use pmukit_core::{Backend, Cause, Children, Failure, ResolvedEvent, Scope, Status};
+use pmukit_core::{Backend, Capabilities, Cause, Children, Failure, ResolvedEvent, Scope, Status};
 
 use super::input::Input;
 use super::passes::Division;
@@ -50,6 +51,13 @@ impl<'a> Job<'a> {
         }
         let target = asked.target.clone().unwrap_or_else(Target::host);
         let backend = choose_backend(asked.backend.clone(), asked.kind, &target)?;
+        if asked.interval.is_some() && backend.capabilities().contains(Capabilities::EMULATION) {
+            let message = format!(
+                "the {} back end has its counts only at the end, so it gives no intervals",
+                backend.name()
+            );
+            return Err(Failure::new(Cause::Unsupported, message).into());
+        }
         let mut events = match &asked.events {
             EventChoice::List(list) => target.resolve(list, Syntax::Perf)?,
             EventChoice::Resolved(events) => events.clone(),
@@ -257,9 +265,11 @@ impl<'a> Job<'a> {
         if let Some(scope) = scope {
             builder = builder.scope(scope.clone());
         }
-        if let Some((program, arguments)) = command.split_first() {
+        let launcher = self.backend.launcher()?.into_iter().map(OsString::from);
+        let mut words = launcher.chain(command.iter().cloned());
+        if let Some(program) = words.next().filter(|_| !command.is_empty()) {
             let mut command = Command::new(program);
-            command.args(arguments);
+            command.args(words);
             prepare.iter().for_each(|prepare| prepare(&mut command));
             let (counters, child) = builder.spawn(command, events)?;
             return Ok((counters, Subject::Command(child)));

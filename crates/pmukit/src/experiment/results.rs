@@ -175,6 +175,9 @@ records! {
         pub running_ns: u64,
         /// The share of the time for which it had a counter.
         pub coverage: f64,
+        /// It is an estimate because it comes from a model of a cache or a predictor.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "std::ops::Not::not"))]
+        pub modelled: bool,
         /// Each run's value, if there are several.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub runs: Vec<Option<u64>>,

@@ -268,6 +268,7 @@ impl Series {
             running_ns: self.rounded_mean(Reading::running_ns),
             coverage: self.0.iter().map(Reading::coverage).sum::<f64>()
                 / self.0.len().max(1) as f64,
+            modelled: self.0.iter().all(Reading::is_modelled) && !self.0.is_empty(),
             runs: values.filter(|_| self.0.len() > 1).collect(),
             deviation: self.mean().and_then(|mean| deviation(&numbers, mean.as_f64())),
         }

@@ -32,6 +32,7 @@ use crate::watch::{self, Watch};
 
 const DEFAULT_SOFTWARE_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
 const DEFAULT_HARDWARE_EVENTS: &str = "cycles,instructions,branches,branch-misses";
+const DEFAULT_EMULATED_EVENTS: &str = "instructions,branches";
 /// What perf shows beside its default events: name, unit and formula.
 const IMPLIED_METRICS: [[&str; 3]; 2] = [
     ["ipc", "insn/cycle", "instructions / cycles"],
@@ -51,7 +52,7 @@ pub(crate) struct Args {
     host: HostArgs,
     #[command(flatten)]
     scope: ScopeArgs,
-    /// Count through perf, msr, perfctr or hwpmc [default: the system's own]
+    /// Count through perf, msr, perfctr, hwpmc or valgrind [default: the system's own]
     #[arg(long, value_name = "NAME")]
     backend: Option<BackendKind>,
     /// With --backend msr: print the register accesses, make none, and run nothing
@@ -273,6 +274,9 @@ impl Args {
             return Err(
                 Problem::bad_input("--metrics only loads a file").help("choose from it with -M")
             );
+        } else if self.events.events.is_empty() && capabilities.contains(Capabilities::EMULATION) {
+            let events = target.resolve(DEFAULT_EMULATED_EVENTS, Syntax::Perf);
+            return Ok((events.map_err(Problem::bad_input)?, None));
         } else if self.events.events.is_empty() {
             let software = capabilities
                 .contains(Capabilities::SOFTWARE_EVENTS)

@@ -193,5 +193,8 @@ fn remark(count: &Count) -> String {
     if count.status != Status::Estimated {
         return String::new();
     }
+    if count.modelled {
+        return format!("{CAUTION}from a model{CAUTION:#}");
+    }
     format!("{CAUTION}estimated from {:.1}% of the time{CAUTION:#}", 100.0 * count.coverage)
 }
