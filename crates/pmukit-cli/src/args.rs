@@ -8,6 +8,9 @@ use pmukit_core::{Children, CpuSet, ProcessId, ResolvedEvent, Scope, ThreadId};
 
 use crate::problem::Problem;
 
+/// The heading in `--help` for all but the everyday flags.
+pub(crate) const RARER: &str = "Less common options";
+
 // The CPU of a command that needs no hardware.
 #[derive(clap::Args)]
 pub(crate) struct TargetArgs {

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod control_arg;
 mod files;
 mod metric_args;
 mod output;

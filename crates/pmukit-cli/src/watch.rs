@@ -54,7 +54,17 @@ impl Watch {
         subject: &mut Subject,
         deadline: Option<Instant>,
     ) -> Result<Option<Exit>, Problem> {
-        Ok(self.inner.wait(subject, deadline)?.map(Exit::of_command))
+        self.wait_unless(subject, deadline, || false)
+    }
+
+    /// The same, and `None` too as soon as a listener has news.
+    pub(crate) fn wait_unless(
+        &mut self,
+        subject: &mut Subject,
+        deadline: Option<Instant>,
+        has_news: impl FnMut() -> bool,
+    ) -> Result<Option<Exit>, Problem> {
+        Ok(self.inner.wait_unless(subject, deadline, has_news)?.map(Exit::of_command))
     }
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> 
         libc::EACCES => access_denied(attempt, host),
         libc::EPERM => Failure::new(Cause::Permission, "kernel lockdown or a security module forbids this event"),
         libc::ENOSPC if is_breakpoint => Failure::new(Cause::Conflict, "every debug register holds a breakpoint already")
-            .with_remedy("watch fewer addresses at once, as with `--passes`"),
+            .with_remedy("watch fewer addresses at once"),
         libc::EINVAL | libc::EOPNOTSUPP if is_breakpoint => Failure::new(Cause::Invalid, "the CPU cannot set this breakpoint")
             .with_remedy("make the address a multiple of the length; x86 has `rw`, `w` and `x`, but no `r` alone"),
         libc::EBADF | libc::ENOENT if attempt.place.cgroup.is_some() && !attempt.hardware => {

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use pmukit_core::{
     Admission, Cause, CpuNumber, Failure, Following, FreeRunning, Privilege, Reading,
-    ResolvedEvent, Session, Source, Status, Tally, Unit, Whole,
+    ResolvedEvent, Session, Source, Status, Tally, ThreadId, Unit, Whole,
 };
 
 /// One reading for each event, in the order in which the events were asked for.
@@ -38,6 +38,7 @@ pub(crate) struct Label {
     weights: Vec<i32>,
     unit: Option<Unit>,
     whole: Option<Whole>,
+    cgroup: Option<String>,
     /// It is a sampled register, whose shares add up to a mean.
     is_sampled: bool,
     admission: Admission,
@@ -53,6 +54,7 @@ pub(crate) struct Label {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Site {
     cpu: Option<CpuNumber>,
+    thread: Option<ThreadId>,
     /// The PMU's name, if it is one of several types of core.
     core_type: Option<Cow<'static, str>>,
 }
@@ -79,6 +81,7 @@ impl Label {
                     .collect(),
                 unit: terms[0].unit.clone(),
                 whole: None,
+                cgroup: terms[0].cgroup.clone(),
                 is_sampled: terms[0].sources.iter().any(is_sampled),
                 admission: admission.clone(),
                 parts: Vec::new(),
@@ -90,8 +93,11 @@ impl Label {
             let source = events.get(part.event).and_then(|event| event.sources.get(part.source));
             let of_a_core_type =
                 source.filter(|source| source.cpus.is_some() && source.kind.is_core());
-            let site =
-                Site { cpu: part.cpu, core_type: of_a_core_type.map(|source| source.pmu.clone()) };
+            let site = Site {
+                cpu: part.cpu,
+                thread: part.thread,
+                core_type: of_a_core_type.map(|source| source.pmu.clone()),
+            };
             if let Some(label) = owners.get(part.event).map(|&owner| &mut labels[owner]) {
                 label.whole = label.whole.or(part.whole);
                 label.parts.push((site, part.event - label.events.start, position));
@@ -248,6 +254,11 @@ impl<'a> EventReading<'a> {
         self.label().whole
     }
 
+    /// The only cgroup whose tasks it counts, if it has one.
+    pub fn cgroup(&self) -> Option<&'a str> {
+        self.label().cgroup.as_deref()
+    }
+
     /// The levels that really count, which are fewer than user and kernel where the system allows
     /// no more. `None` if the event was refused.
     pub fn privilege(&self) -> Option<Privilege> {
@@ -284,6 +295,20 @@ impl<'a> EventReading<'a> {
     /// Its share on each CPU, where CPUs are counted.
     pub fn per_cpu(&self) -> Vec<(CpuNumber, Reading)> {
         self.totals_by(|site| site.cpu)
+    }
+
+    /// Its share on each set of CPUs that have one `key`.
+    pub(crate) fn per_set_of_cpus<K: Ord>(
+        &self,
+        key: impl Fn(CpuNumber) -> Option<K>,
+    ) -> Vec<(K, Reading)> {
+        self.totals_by(|site| key(site.cpu?))
+    }
+
+    /// The share of each thread that ran when the counters were opened, with those that it created
+    /// since, where the back end counts them apart.
+    pub fn per_thread(&self) -> Vec<(ThreadId, Reading)> {
+        self.totals_by(|site| site.thread)
     }
 
     /// Its share on each type of core of a hybrid machine, by perf's name for the PMU.

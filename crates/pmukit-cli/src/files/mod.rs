@@ -70,6 +70,18 @@ impl Files {
         OutputFile::new(path, place, mode, readers, may_rotate)
     }
 
+    /// The descriptor with this number, as a stream.
+    pub(crate) fn descriptor(number: u16, mode: Mode) -> Result<OutputFile, Problem> {
+        let place = Place::Stream(crate::control_arg::descriptor(number)?);
+        OutputFile::new(
+            format!("descriptor {number}").as_ref(),
+            place,
+            mode,
+            Readers::Anyone,
+            false,
+        )
+    }
+
     fn role_of(&self, file: &Path) -> Option<&'static str> {
         let existing = fs::metadata(file).ok();
         let covers = |taken: &Path| match (&existing, fs::metadata(taken)) {

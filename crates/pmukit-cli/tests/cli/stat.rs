@@ -51,6 +51,8 @@ Counts for `echo hello` on [..]
   [..]  faults:u  user
 
   0.[..] s elapsed
+  0.[..] s user
+  0.[..] s system
 
 "#]]);
 }

@@ -107,7 +107,7 @@ fn stat_never_costs_the_earlier_file() {
     check(&format!("{stat} false"), Earlier::KeptAsOld, is_json);
     check(&format!("{stat} --append true"), Earlier::AddedTo, is_json);
     check("stat -e faults:u -I 600000 -o out/file true", Earlier::SetAside, |text| {
-        text.ends_with(b" s elapsed\n")
+        text.ends_with(b" s system\n")
     });
 }
 

@@ -35,11 +35,17 @@ pub fn times_at_exit(_child: &Child) -> io::Result<Option<[Duration; 2]>> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// A copy of the descriptor with this number, such as one that the shell opened.
+/// A copy of the descriptor with this number, if the process was started with it.
 #[cfg(unix)]
 pub fn copy_descriptor(number: i32) -> io::Result<File> {
-    // SAFETY: the call touches no memory, and leaves the original as it is, open or not.
-    match unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) } {
+    // SAFETY: the calls touch no memory, and leave the original as it is, open or not.
+    let control =
+        |command, argument: libc::c_int| unsafe { libc::fcntl(number, command, argument) };
+    // One that an exec would close was opened since, and belongs to some other part of the program.
+    if control(libc::F_GETFD, 0) & libc::FD_CLOEXEC != 0 {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    match control(libc::F_DUPFD_CLOEXEC, 3) {
         ..0 => Err(io::Error::last_os_error()),
         // SAFETY: the descriptor is new, and nothing else owns it.
         copy => Ok(unsafe { std::os::fd::FromRawFd::from_raw_fd(copy) }),

@@ -138,7 +138,11 @@ impl Builder {
                 .with_errno(error.raw_os_error())
         };
         // A kernel that follows a command's family lets go of a member that gains privileges.
-        if self.scope.is_none() && context.backend.capabilities().contains(Capabilities::CHILDREN) {
+        let is_only_timed = events.iter().all(|event| event.tool.is_some());
+        if self.scope.is_none()
+            && !is_only_timed
+            && context.backend.capabilities().contains(Capabilities::CHILDREN)
+        {
             HeldCommand::check_countable(&command)?;
         }
         let held = HeldCommand::new(command).map_err(|error| own_failure("start", error))?;
@@ -163,7 +167,14 @@ impl Builder {
     fn context(&mut self) -> Result<Context, Failure> {
         let target = self.target.take().unwrap_or_else(Target::host);
         let backend = choose_backend(self.backend.take(), self.kind, &target)?;
-        Ok(Context { target, backend, syntax: self.syntax, privilege: self.privilege, _pin: None })
+        Ok(Context {
+            target,
+            backend,
+            syntax: self.syntax,
+            privilege: self.privilege,
+            command_times: Rc::default(),
+            _pin: None,
+        })
     }
 
     fn finish(

@@ -3,12 +3,13 @@
 mod builder;
 mod changing;
 mod opening;
+mod timed;
 
 use std::fmt;
 use std::hint::black_box;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pmukit_core::sample::Overflow;
 use pmukit_core::{
@@ -19,6 +20,7 @@ use pmukit_perf::PinnedThread;
 
 pub(crate) use self::builder::choose_backend;
 pub use self::builder::{Builder, Events};
+pub(crate) use self::timed::Stopwatch;
 use crate::readings::{Origin, Site};
 use crate::resolve::Syntax;
 use crate::{Error, Readings, Target};
@@ -69,6 +71,7 @@ struct Context {
     syntax: Syntax,
     /// For events that name none.
     privilege: Option<pmukit_core::Privilege>,
+    command_times: timed::CommandTimes,
     /// Keeps this thread on the CPU that is counted in its place.
     _pin: Option<PinnedThread>,
 }
@@ -262,6 +265,11 @@ impl Counters {
             event.warnings.iter().map(move |warning| format!("{}: {warning}", event.reading_name()))
         });
         warnings.chain(self.session.notes().iter().cloned()).collect()
+    }
+
+    /// Gives `user_time` and `system_time` their values.
+    pub(crate) fn note_command_times(&self, times: Option<[Duration; 2]>) {
+        self.context.command_times.set(times);
     }
 
     fn unread(&self) -> Readings {

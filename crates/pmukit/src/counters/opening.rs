@@ -8,6 +8,7 @@ use pmukit_core::{
 };
 
 use super::builder::Events;
+use super::timed::Timed;
 use super::{Context, EventSet};
 use crate::Error;
 use crate::plan::PlanOptions;
@@ -39,6 +40,22 @@ impl Context {
         if set.events.is_empty() {
             return Ok(Box::new(Closed::default()));
         }
+        let capabilities = self.backend.capabilities();
+        if set.events.iter().any(|event| event.cgroup.is_some())
+            && !capabilities.contains(Capabilities::CGROUPS)
+        {
+            let message = format!("the {} back end cannot tell cgroups apart", self.backend.name());
+            return Err(Failure::new(Cause::Unsupported, message));
+        }
+        let tools = set.events.iter().filter(|event| event.tool.is_some()).count();
+        if tools == 0 {
+            return self.open_on_backend(set);
+        }
+        let inner = (tools < set.events.len()).then(|| self.open_on_backend(set)).transpose()?;
+        Ok(Box::new(Timed::new(inner, &set.events, &set.scope, self.command_times.clone())))
+    }
+
+    fn open_on_backend(&self, set: &EventSet) -> Result<Box<dyn Session>, Failure> {
         let events = self.target.countable(&set.events);
         // The other back ends place events themselves, around the counters that they find busy.
         let mut session = if self.backend.capabilities().contains(Capabilities::GROUPS) {

@@ -4,15 +4,20 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::process::Command;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use pmukit_core::{Backend, Capabilities, Cause, Children, Failure, ResolvedEvent, Scope, Status};
+use pmukit_core::kernel::Kernel;
+use pmukit_core::{
+    Backend, Capabilities, Cause, Children, Failure, ResolvedEvent, Scope, Status, ToolEvent,
+};
 
+use super::following::Following;
 use super::input::Input;
 use super::passes::Division;
+use super::split::Splitter;
 use super::{
-    Cpu, Drift, Ending, EventChoice, Execution, Experiment, Headroom, Options, Progress, Results,
-    Shortfall, ShortfallKind, Subject, Watch,
+    Cpu, Drift, Ending, EventChoice, Execution, Experiment, Headroom, Listener, Options, Progress,
+    Results, Shortfall, ShortfallKind, Subject, Watch,
 };
 use crate::counters::choose_backend;
 use crate::{Builder, Counters, Error, Knowledge, Readings, Syntax, Target};
@@ -23,6 +28,7 @@ pub(super) struct Job<'a> {
     pub(super) target: Target,
     pub(super) backend: Rc<dyn Backend>,
     pub(super) events: Vec<ResolvedEvent>,
+    pub(super) splitter: Splitter,
 }
 
 /// One execution of the command.
@@ -51,14 +57,8 @@ impl<'a> Job<'a> {
         }
         let target = asked.target.clone().unwrap_or_else(Target::host);
         let backend = choose_backend(asked.backend.clone(), asked.kind, &target)?;
-        if asked.interval.is_some() && backend.capabilities().contains(Capabilities::EMULATION) {
-            let message = format!(
-                "the {} back end has its counts only at the end, so it gives no intervals",
-                backend.name()
-            );
-            return Err(Failure::new(Cause::Unsupported, message).into());
-        }
         let mut events = match &asked.events {
+            EventChoice::List(list) if list.trim().is_empty() => Vec::new(),
             EventChoice::List(list) => target.resolve(list, Syntax::Perf)?,
             EventChoice::Resolved(events) => events.clone(),
         };
@@ -66,7 +66,28 @@ impl<'a> Job<'a> {
             let unspecified = events.iter_mut().filter(|event| event.privilege.is_none());
             unspecified.for_each(|event| event.set_privilege(privilege));
         }
-        Ok(Self { asked, target, backend, events })
+        for event in events.iter_mut().filter(|event| event.cgroup.is_none()) {
+            event.cgroup.clone_from(&asked.cgroup);
+        }
+        let is_emulated = backend.capabilities().contains(Capabilities::EMULATION);
+        if is_emulated {
+            refuse_timing(asked, &events, backend.name())?;
+        }
+        for event in &mut events {
+            let failure = if is_emulated && event.tool.is_some() {
+                Failure::new(Cause::Unsupported, "it would be the emulator's time")
+            } else if is_cpu_time(event) && asked.interval.is_some() {
+                Failure::new(Cause::Unsupported, "it is known only at the command's end")
+                    .with_remedy("in intervals, count `task-clock`")
+            } else {
+                continue;
+            };
+            (event.tool, event.unavailable) = (None, Some(failure));
+        }
+        let sysfs = target.sysfs().filter(|_| !backend.is_simulated());
+        let splitter =
+            Splitter::new(asked.split, asked.scope.as_ref(), sysfs.map(|it| it as &dyn Kernel))?;
+        Ok(Self { asked, target, backend, events, splitter })
     }
 
     pub(super) fn builder(&self) -> Builder {
@@ -75,23 +96,35 @@ impl<'a> Job<'a> {
 
     pub(super) fn measure(&self, observe: &mut dyn FnMut(Progress)) -> Result<Results, Error> {
         let Experiment { repeat, cancel, command, .. } = self.asked;
-        let division =
-            if self.asked.passes { Division::exact(self)? } else { Division::single(self) };
+        let division = if self.asked.passes && !self.events.is_empty() {
+            Division::exact(self)?
+        } else {
+            Division::single(self)
+        };
         let passes = division.passes.len();
         let total = u64::from(*repeat) * passes as u64;
         let mut input = (total > 1).then(Input::new);
+        let listener = self.asked.control.as_ref().map(|control| Listener::new(control, cancel));
+        let mut listener = listener.transpose()?;
         let mut counted = Vec::new();
         let (mut exit_status, mut is_starved) = (0, false);
         for (done, pass) in (0..total).zip((0..passes).cycle()) {
             if done > 0 && !cancel.is_cancelled() {
                 observe(Progress::Executed { done, total });
             }
+            let prepared = self.run_uncounted(&self.asked.before, "before");
             if cancel.is_cancelled() {
                 break;
             }
+            prepared?;
             input.as_ref().map(Input::rewind).transpose()?;
-            let one = self.execute(pass, division.events_of(pass, &self.events), observe)?;
+            let events = division.events_of(pass, &self.events);
+            let mut one = self.execute(pass, events, listener.as_mut(), observe)?;
             is_starved |= input.as_mut().is_some_and(Input::was_consumed);
+            if one.execution.exit_status == 0 || one.execution.ending == Ending::Limit {
+                let tidied = self.run_uncounted(&self.asked.after, "after");
+                one.notes.extend(tidied.err().map(|failure| failure.to_string()));
+            }
             if exit_status == 0 {
                 exit_status = one.execution.exit_status;
             }
@@ -126,6 +159,8 @@ impl<'a> Job<'a> {
             options: self.options(),
             exit_status,
             elapsed_ns: super::summing::elapsed(counted.iter()).rounded_mean(|it| it.raw()),
+            user_ns: super::summing::mean_time(&counted, |it| it.user_ns),
+            system_ns: super::summing::mean_time(&counted, |it| it.system_ns),
             metrics: self.sum_metrics(&events, &counted, passes),
             events: self.describe(events),
             intervals: Vec::new(),
@@ -151,6 +186,8 @@ impl<'a> Job<'a> {
             timeout_ns: asked.timeout.map(nanoseconds),
             interval_ns: asked.interval.map(nanoseconds),
             interval_count: asked.interval_count,
+            delay_ns: asked.delay.map(nanoseconds),
+            controlled: asked.control.is_some(),
         }
     }
 
@@ -205,6 +242,14 @@ impl<'a> Job<'a> {
         if self.target.knowledge() == Knowledge::Assumed {
             notes.push(format!("nothing checks that this machine's CPU is {}", self.target.name()));
         }
+        if self.asked.delay.is_some() || self.asked.control.is_some() {
+            if counted.iter().any(|one| one.execution.elapsed_ns == 0) {
+                notes.push("the end came before the counters were switched on".into());
+            }
+            if self.events.iter().any(is_cpu_time) {
+                notes.push("user and system time include the time with the counters off".into());
+            }
+        }
         let mut seen = HashSet::new();
         notes.extend(
             counted.iter().flat_map(|one| &one.notes).filter(|it| seen.insert(*it)).cloned(),
@@ -221,41 +266,61 @@ impl<'a> Job<'a> {
         notes
     }
 
+    /// Runs a program of the user's, if there is one, `when` the command does.
+    fn run_uncounted(&self, words: &[OsString], when: &str) -> Result<(), Failure> {
+        let cancel = &self.asked.cancel;
+        let Some((program, arguments)) = words.split_first().filter(|_| !cancel.is_cancelled())
+        else {
+            return Ok(());
+        };
+        let failure = |what: String| {
+            let words = words.join(" ".as_ref());
+            Failure::new(
+                Cause::System,
+                format!("`{}`, {when} the command, {what}", words.display()),
+            )
+        };
+        let child = Command::new(program).args(arguments).spawn();
+        let child = child.map_err(|error| failure(format!("cannot run: {error}")))?;
+        match Watch::new(cancel).wait(&mut Subject::Command(child), None)? {
+            Some(status @ 1..) => Err(failure(format!("failed with status {status}"))),
+            _ => Ok(()),
+        }
+    }
+
     fn execute(
         &self,
         pass: usize,
-        events: Vec<ResolvedEvent>,
+        mut events: Vec<ResolvedEvent>,
+        listener: Option<&mut Listener>,
         observe: &mut dyn FnMut(Progress),
     ) -> Result<Counted, Error> {
+        if events.is_empty() {
+            // Counters need something to start, and this opens nothing.
+            events = self.target.resolve("duration_time", Syntax::Perf)?;
+        }
         let mut headroom = Headroom::default();
         let cause = |error: &Error| error.failure().map(Failure::cause);
         let (mut counters, mut subject) = headroom.retry(cause, || self.start(events.clone()))?;
-        let started = counters.started_at().unwrap_or_else(Instant::now);
         let mut watch = Watch::new(&self.asked.cancel);
-        let mut intervals = Intervals {
-            job: self,
-            left: self
-                .asked
-                .interval
-                .map_or(0, |_| self.asked.interval_count.map_or(u64::MAX, u64::from)),
-            earlier: None,
-            start: Duration::ZERO,
-            observe,
+        let mut following = Following::new(self, &mut counters, observe);
+        let ended = following.wait(&mut watch, &mut subject, listener);
+        following.note_command_times(watch.times);
+        let (status, counted) = match ended {
+            Ok(status) => (status, following.finish()),
+            Err(error) => (None, Err(error)),
         };
-        let ended = self.follow(&mut counters, &mut watch, &mut subject, started, &mut intervals);
-        let elapsed = started.elapsed();
-        let readings = counters.stop();
-        let (ending, exit_status) = match ended {
-            Ok(Some(status)) => (Ending::Finished, status),
-            _ => (Ending::Limit, watch.cut_short(&mut subject)?),
+        let (ending, exit_status) = match status {
+            Some(status) => (Ending::Finished, status),
+            None => (Ending::Limit, watch.cut_short(&mut subject)?),
         };
         let ending = if self.asked.cancel.is_cancelled() { Ending::Interrupted } else { ending };
-        ended?;
-        let readings = readings?;
-        if intervals.left > 0 {
-            intervals.report(readings.clone(), elapsed)?;
-        }
-        let execution = Execution { pass, ending, exit_status, elapsed_ns: nanoseconds(elapsed) };
+        let (readings, elapsed) = counted?;
+        let is_emulated = self.backend.capabilities().contains(Capabilities::EMULATION);
+        let (user_ns, system_ns) =
+            watch.times.filter(|_| !is_emulated).map(|it| it.map(nanoseconds).into()).unzip();
+        let elapsed_ns = nanoseconds(elapsed);
+        let execution = Execution { pass, ending, exit_status, elapsed_ns, user_ns, system_ns };
         Ok(Counted { notes: counters.notes(), readings, execution })
     }
 
@@ -279,32 +344,24 @@ impl<'a> Job<'a> {
         let subject = counters.scope().into();
         Ok((counters, subject))
     }
+}
 
-    /// Waits for the exit status, reporting intervals on the way. `None` if a limit came first.
-    fn follow(
-        &self,
-        counters: &mut Counters,
-        watch: &mut Watch,
-        subject: &mut Subject,
-        started: Instant,
-        intervals: &mut Intervals<'_>,
-    ) -> Result<Option<u8>, Error> {
-        let timeout = self.asked.timeout.and_then(|timeout| started.checked_add(timeout));
-        let Some(length) = self.asked.interval else { return Ok(watch.wait(subject, timeout)?) };
-        while intervals.left > 0 {
-            // Ticks keep to the clock, and those that a stall has overtaken are dropped.
-            let due = (started.elapsed().as_nanos() / length.as_nanos() + 1) * length.as_nanos();
-            let tick = started.checked_add(Duration::from_nanos_u128(due));
-            if tick.is_none() || timeout.is_some_and(|timeout| Some(timeout) <= tick) {
-                return Ok(watch.wait(subject, timeout)?);
-            }
-            if let Some(status) = watch.wait(subject, tick)? {
-                return Ok(Some(status));
-            }
-            intervals.report(counters.read()?, started.elapsed())?;
-        }
-        Ok(None)
-    }
+/// What an emulator cannot do.
+fn refuse_timing(asked: &Experiment, events: &[ResolvedEvent], name: &str) -> Result<(), Failure> {
+    let why = if asked.interval.is_some() {
+        "has its counts only at the end, so it gives no intervals"
+    } else if asked.delay.is_some() || asked.control.is_some() {
+        "counts a command's whole life, so it cannot be delayed or switched"
+    } else if events.is_empty() {
+        "slows a command down, so it cannot time one"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::new(Cause::Unsupported, format!("the {name} back end {why}")))
+}
+
+fn is_cpu_time(event: &ResolvedEvent) -> bool {
+    matches!(event.tool, Some(ToolEvent::User | ToolEvent::System))
 }
 
 /// Passes stand for one run only if they did the same work. Only instructions are steady enough to tell.
@@ -318,30 +375,6 @@ fn unevenness(drift: &Drift) -> Option<Shortfall> {
             "the passes did different work, from {least:.0} to {most:.0} instructions"
         ),
     })
-}
-
-/// The progress of intervals through one execution.
-struct Intervals<'a> {
-    job: &'a Job<'a>,
-    left: u64,
-    earlier: Option<Readings>,
-    /// When the present interval began.
-    start: Duration,
-    observe: &'a mut dyn FnMut(Progress),
-}
-
-impl Intervals<'_> {
-    fn report(&mut self, now: Readings, end: Duration) -> Result<(), Failure> {
-        let readings = match self.earlier.replace(now.clone()) {
-            Some(earlier) => (now.since(&earlier))
-                .ok_or_else(|| Failure::new(Cause::System, "a count went backwards"))?,
-            None => now,
-        };
-        self.left -= 1;
-        let length = end.saturating_sub(std::mem::replace(&mut self.start, end));
-        (self.observe)(Progress::Interval(self.job.interval(&readings, end, length)));
-        Ok(())
-    }
 }
 
 pub(super) fn nanoseconds(time: Duration) -> u64 {

@@ -20,13 +20,16 @@
 //! With the feature `serde`, [`Results`] serializes as the JSON of `pmukit stat --json`.
 //! An experiment installs no signal handler: stop it with a [`Cancel`].
 
+mod control;
 mod descriptors;
 #[cfg(feature = "serde")]
 pub(crate) mod duel;
+mod following;
 mod input;
 mod measuring;
 mod passes;
 mod results;
+mod split;
 mod summing;
 mod watch;
 
@@ -38,10 +41,13 @@ use std::time::Duration;
 
 use pmukit_core::{Backend, Children, Privilege, ResolvedEvent, Scope};
 
+pub use self::control::Control;
 pub use self::results::*;
+pub use self::split::Split;
 pub use self::watch::Cancel;
 #[doc(hidden)]
 pub use self::{
+    control::Listener,
     descriptors::Headroom,
     watch::{Subject, Watch, is_signal_ignored},
 };
@@ -63,8 +69,14 @@ pub struct Experiment {
     scope: Option<Scope>,
     children: Children,
     privilege: Option<Privilege>,
+    cgroup: Option<String>,
     require_all: bool,
-    per_cpu: bool,
+    split: Option<Split>,
+    before: Vec<OsString>,
+    after: Vec<OsString>,
+    delay: Option<Duration>,
+    paused: bool,
+    control: Option<Control>,
     repeat: u32,
     passes: bool,
     interval: Option<Duration>,
@@ -97,7 +109,8 @@ pub enum Progress {
 }
 
 impl Experiment {
-    /// Counts `events`, a list in perf's dialect or events that are resolved already.
+    /// Counts `events`, a list in perf's dialect or events that are resolved already. With none, it
+    /// only takes the times.
     pub fn new<'a>(events: impl Into<Events<'a>>) -> Self {
         Self {
             events: match events.into() {
@@ -114,8 +127,14 @@ impl Experiment {
             scope: None,
             children: Children::Included,
             privilege: None,
+            cgroup: None,
             require_all: false,
-            per_cpu: false,
+            split: None,
+            before: Vec::new(),
+            after: Vec::new(),
+            delay: None,
+            paused: false,
+            control: None,
             repeat: 1,
             passes: false,
             interval: None,
@@ -176,14 +195,39 @@ impl Experiment {
         Self { privilege: Some(privilege), ..self }
     }
 
+    /// Counts only this cgroup's tasks on the scope's CPUs, for events that name no cgroup.
+    pub fn cgroup(self, name: &str) -> Self {
+        Self { cgroup: Some(name.to_owned()), ..self }
+    }
+
     /// Fails if any event cannot be counted, rather than only if none can.
     pub fn require_all(self, require_all: bool) -> Self {
         Self { require_all, ..self }
     }
 
-    /// Gives each CPU's share too, where CPUs are counted.
-    pub fn per_cpu(self, per_cpu: bool) -> Self {
-        Self { per_cpu, ..self }
+    /// Gives the share of each CPU, core, socket or thread of the [`scope`](Self::scope) too.
+    pub fn split(self, split: Split) -> Self {
+        Self { split: Some(split), ..self }
+    }
+
+    /// Runs this program, uncounted, before each execution. Its failure is the experiment's.
+    pub fn before_each(self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { before: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Runs this program, uncounted, after each execution that did not fail. Its failure is a note.
+    pub fn after_each(self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { after: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Leaves out the start of each execution. Intervals and the time limit begin after it.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay: Some(delay).filter(|it| !it.is_zero()), ..self }
+    }
+
+    /// Lets `control` switch the counters. If `paused`, each execution starts with them off.
+    pub fn controlled_by(self, control: Control, paused: bool) -> Self {
+        Self { control: Some(control), paused, ..self }
     }
 
     /// Counts every event this many times. Standard input is rewound for each, if it is a file.

@@ -33,6 +33,10 @@ records! {
         pub exit_status: u8,
         /// The mean time of an execution.
         pub elapsed_ns: u64,
+        /// The mean CPU time of the command and the children that it waited for, in user code.
+        pub user_ns: Option<u64>,
+        /// The same in the kernel.
+        pub system_ns: Option<u64>,
         /// In the order asked.
         pub events: Vec<EventResult>,
         /// In the order asked.
@@ -78,6 +82,10 @@ records! {
         pub interval_ns: Option<u64>,
         /// The most intervals.
         pub interval_count: Option<u32>,
+        /// The time at the start that was left out.
+        pub delay_ns: Option<u64>,
+        /// Whether another program could switch the counters.
+        pub controlled: bool,
     }
 
     /// One execution of the command, or the one spell of counting without a command.
@@ -88,8 +96,12 @@ records! {
         pub ending: Ending,
         /// The command's status, as a shell gives it.
         pub exit_status: u8,
-        /// How long the counting took.
+        /// How long the counters were on.
         pub elapsed_ns: u64,
+        /// The command's whole CPU time in user code, where the system tells it.
+        pub user_ns: Option<u64>,
+        /// The same in the kernel.
+        pub system_ns: Option<u64>,
     }
 
     /// What ended an execution.
@@ -140,6 +152,12 @@ records! {
         /// Each CPU's share, if that was asked for.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub cpus: Vec<OnCpu<Count>>,
+        /// Each core's, die's, socket's, node's or thread's share, if that was asked for.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+        pub shares: Vec<Share<Count>>,
+        /// The only cgroup whose tasks it counts.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+        pub cgroup: Option<String>,
         /// Each core type's share, on a hybrid machine.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub core_types: Vec<OnCoreType>,
@@ -206,6 +224,18 @@ records! {
         pub share: T,
     }
 
+    /// The share of one core, die, socket, node or thread.
+    pub struct Share<T> {
+        /// As perf spells it: `S0-D0-C3`, `S0-D0`, `S0`, `N0`, or a thread's name and id, `app-4242`.
+        pub name: String,
+        /// On how many CPUs it was counted, unless it is a thread's.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+        pub cpus: Option<usize>,
+        /// Its count or value.
+        #[cfg_attr(feature = "serde", serde(flatten))]
+        pub share: T,
+    }
+
     /// One core type's share.
     pub struct OnCoreType {
         /// perf's name for its PMU.
@@ -246,6 +276,9 @@ records! {
         /// Its value on each CPU that has a share of every input, if that was asked for.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub cpus: Vec<OnCpu<MetricValue>>,
+        /// The same for cores, dies, sockets, nodes or threads.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+        pub shares: Vec<Share<MetricValue>>,
         /// Its formula, then what the names in that stand for. An interval does not repeat this.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "String::is_empty"))]
         pub formula: String,

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pmukit_core::{CpuNumber, Failure, Reading, ResolvedEvent, Status, Virtualization};
+use pmukit_core::{Failure, Reading, ResolvedEvent, Status, Virtualization};
 
 use super::measuring::{Counted, Job, nanoseconds};
 use super::passes::Division;
+use super::split::{Key, Splitter};
 use super::{
-    Count, Drift, Encoding, EventResult, Interval, Mean, MetricResult, MetricValue, OnCoreType,
-    OnCpu,
+    Count, Drift, Encoding, EventResult, Execution, Interval, Mean, MetricResult, MetricValue,
+    OnCoreType,
 };
 use crate::metrics::Metric;
 use crate::{EventReading, Readings};
@@ -21,14 +22,15 @@ impl Job<'_> {
         end: Duration,
         length: Duration,
     ) -> Interval {
+        let asked_for = readings.iter().take(self.events.len());
         let events: Vec<_> =
-            readings.iter().filter_map(|event| EventSeries::over(&[event])).collect();
+            asked_for.filter_map(|event| EventSeries::over(&[event], &self.splitter)).collect();
         let metrics =
             self.asked.metrics.iter().filter_map(|it| self.metric(it, &events, &[length]));
         Interval {
             end_ns: nanoseconds(end),
             metrics: metrics.collect(),
-            events: events.iter().map(|event| event.result(self.asked.per_cpu)).collect(),
+            events: events.iter().map(|event| event.result(&self.splitter)).collect(),
         }
     }
 
@@ -40,7 +42,7 @@ impl Job<'_> {
         let share = |&(pass, position): &(usize, usize)| {
             let runs =
                 of_pass(counted, division, pass).filter_map(|one| one.readings.get(position));
-            EventSeries::over(&runs.collect::<Vec<_>>())
+            EventSeries::over(&runs.collect::<Vec<_>>(), &self.splitter)
         };
         let event = |places: &Vec<_>| places.iter().filter_map(share).reduce(EventSeries::plus);
         division.places.iter().filter_map(event).collect()
@@ -49,7 +51,7 @@ impl Job<'_> {
     pub(super) fn describe(&self, events: Vec<EventSeries<'_>>) -> Vec<EventResult> {
         let described = |(event, terms): (EventSeries<'_>, &[ResolvedEvent])| EventResult {
             encodings: terms.iter().flat_map(encodings).collect(),
-            ..event.result(self.asked.per_cpu)
+            ..event.result(&self.splitter)
         };
         events.into_iter().zip(ResolvedEvent::entries(&self.events)).map(described).collect()
     }
@@ -82,14 +84,15 @@ impl Job<'_> {
         events: &[EventSeries<'_>],
         times: &[Duration],
     ) -> Option<MetricResult> {
-        let series = |entry: usize, cpu: Option<CpuNumber>| {
+        let series = |entry: usize, share: Option<Key>| {
             let event = events.get(entry)?;
-            cpu.map_or(Some(&event.total), |cpu| event.per_cpu.get(&cpu))
+            share.map_or(Some(&event.total), |key| event.shares.get(&key))
         };
-        let value = |cpu| {
+        let value = |share| {
             let in_run = |(run, &elapsed): (usize, &Duration)| {
                 let reading = |entry| {
-                    let reading = series(entry, cpu).and_then(|series| series.0.get(run).copied());
+                    let reading =
+                        series(entry, share).and_then(|series| series.0.get(run).copied());
                     (
                         reading.unwrap_or(Reading::NOT_COUNTED),
                         events.get(entry).and_then(|it| it.reason),
@@ -111,15 +114,17 @@ impl Job<'_> {
         let total = Some(value(None))
             .filter(|it| it.value.is_some() || !self.asked.metrics_are_optional)?;
         let first = metric.entries().next().and_then(|entry| events.get(entry));
-        let cpus =
-            first.filter(|_| self.asked.per_cpu).into_iter().flat_map(|event| event.per_cpu.keys());
-        let cpus =
-            cpus.filter(|&&cpu| metric.entries().all(|entry| series(entry, Some(cpu)).is_some()));
+        let shares = first.into_iter().flat_map(|event| &event.cpus);
+        let shares =
+            shares.filter(|(key, _)| metric.entries().all(|it| series(it, Some(**key)).is_some()));
+        let (cpus, shares) =
+            self.splitter.label(shares.map(|(&key, &cpus)| (key, value(Some(key)), cpus)));
         Some(MetricResult {
             name: metric.name.clone(),
             unit: metric.unit.clone(),
             total,
-            cpus: cpus.map(|&cpu| OnCpu { cpu, share: value(Some(cpu)) }).collect(),
+            cpus,
+            shares,
             formula: String::new(),
             whole: metric.entries().find_map(|entry| events.get(entry)?.first.whole()),
             events: metric.entries().collect(),
@@ -138,6 +143,12 @@ fn of_pass<'a>(
 
 pub(super) fn elapsed<'a>(counted: impl Iterator<Item = &'a Counted>) -> Series {
     Series(counted.map(|one| Reading::exact(one.execution.elapsed_ns)).collect())
+}
+
+/// The mean of a time that an execution may lack.
+pub(super) fn mean_time(counted: &[Counted], time: fn(&Execution) -> Option<u64>) -> Option<u64> {
+    let times = counted.iter().map(|one| time(&one.execution).map(Reading::exact));
+    Some(Series(times.collect::<Option<_>>()?).rounded_mean(Reading::raw))
 }
 
 pub(super) fn drift(counted: &[Counted], division: &Division) -> Option<Drift> {
@@ -186,12 +197,14 @@ pub(super) struct EventSeries<'a> {
     first: EventReading<'a>,
     reason: Option<&'a Failure>,
     total: Series,
-    per_cpu: BTreeMap<CpuNumber, Series>,
+    shares: BTreeMap<Key, Series>,
+    /// On how many CPUs each share was counted.
+    cpus: BTreeMap<Key, usize>,
     per_core_type: BTreeMap<&'a str, Series>,
 }
 
 impl<'a> EventSeries<'a> {
-    fn over(runs: &[EventReading<'a>]) -> Option<Self> {
+    fn over(runs: &[EventReading<'a>], splitter: &Splitter) -> Option<Self> {
         let core_types = |event: &EventReading<'a>| {
             let has_value = event.status().has_value();
             event
@@ -199,11 +212,13 @@ impl<'a> EventSeries<'a> {
                 .into_iter()
                 .map(move |(pmu, share)| (pmu, or_zero(share, has_value)))
         };
+        let shares: Vec<_> = runs.iter().flat_map(|run| splitter.divide(run)).collect();
         Some(Self {
             first: *runs.first()?,
             reason: runs.iter().find_map(EventReading::reason),
             total: Series(runs.iter().map(EventReading::reading).collect()),
-            per_cpu: by_key(runs.iter().flat_map(EventReading::per_cpu)),
+            shares: by_key(shares.iter().map(|&(key, reading, _)| (key, reading))),
+            cpus: shares.iter().map(|&(key, _, cpus)| (key, cpus)).collect(),
             per_core_type: by_key(runs.iter().flat_map(core_types)),
         })
     }
@@ -215,18 +230,22 @@ impl<'a> EventSeries<'a> {
                 ours.entry(site).and_modify(|own| *own = own.plus(&series)).or_insert(series);
             }
         }
-        add(&mut self.per_cpu, rest.per_cpu);
+        add(&mut self.shares, rest.shares);
+        self.cpus.extend(rest.cpus);
         add(&mut self.per_core_type, rest.per_core_type);
         Self { reason: self.reason.or(rest.reason), total: self.total.plus(&rest.total), ..self }
     }
 
-    fn result(&self, per_cpu: bool) -> EventResult {
-        let cpus = self.per_cpu.iter().filter(|_| per_cpu);
+    fn result(&self, splitter: &Splitter) -> EventResult {
+        let (cpus, shares) =
+            splitter.label(self.shares.iter().map(|(key, it)| (*key, it.count(), self.cpus[key])));
         let core_types = self.per_core_type.iter();
         EventResult {
             name: self.first.name().to_owned(),
             total: self.total.count(),
-            cpus: cpus.map(|(&cpu, series)| OnCpu { cpu, share: series.count() }).collect(),
+            cpus,
+            shares,
+            cgroup: self.first.cgroup().map(String::from),
             core_types: core_types
                 .map(|(&pmu, it)| OnCoreType { pmu: pmu.into(), share: it.count() })
                 .collect(),

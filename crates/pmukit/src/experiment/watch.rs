@@ -54,7 +54,7 @@ impl Cancel {
         self.flag.clone()
     }
 
-    fn announce(&self, signal: Option<i32>) {
+    pub(super) fn announce(&self, signal: Option<i32>) {
         let mut news = self.lock();
         news.version += 1;
         news.signals.extend(signal);
@@ -97,12 +97,14 @@ pub struct Watch {
     passed_on: usize,
     /// The command whose exit a thread is waiting to announce.
     awaited: Option<u32>,
+    /// The user and system time of the command, once it has ended.
+    pub(super) times: Option<[Duration; 2]>,
 }
 
 impl Watch {
     /// A watch that heeds `cancel`.
     pub fn new(cancel: &Cancel) -> Self {
-        Self { cancel: cancel.clone(), passed_on: 0, awaited: None }
+        Self { cancel: cancel.clone(), passed_on: 0, awaited: None, times: None }
     }
 
     /// Waits for the end, and gives the status as a shell would; `None` if `deadline` comes first.
@@ -114,6 +116,16 @@ impl Watch {
         subject: &mut Subject,
         deadline: Option<Instant>,
     ) -> Result<Option<u8>, Failure> {
+        self.wait_unless(subject, deadline, || false)
+    }
+
+    /// [`wait`](Self::wait), which also gives `None` when a [`Listener`](super::Listener) has news.
+    pub fn wait_unless(
+        &mut self,
+        subject: &mut Subject,
+        deadline: Option<Instant>,
+        mut has_news: impl FnMut() -> bool,
+    ) -> Result<Option<u8>, Failure> {
         let failed = |error: io::Error| {
             Failure::new(Cause::System, format!("cannot wait: {error}"))
                 .with_errno(error.raw_os_error())
@@ -121,7 +133,7 @@ impl Watch {
         loop {
             let version = self.cancel.lock().version;
             let (ended, poll) = match subject {
-                Subject::Command(child) => match child.try_wait().map_err(failed)? {
+                Subject::Command(child) => match self.reap(child).map_err(failed)? {
                     Some(status) => (Some(as_in_a_shell(status)), None),
                     None => (None, self.attend(child)),
                 },
@@ -131,7 +143,7 @@ impl Watch {
                 Subject::Machine => (None, None),
             };
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if ended.is_some() || left == Some(Duration::ZERO) {
+            if ended.is_some() || left == Some(Duration::ZERO) || has_news() {
                 return Ok(ended);
             }
             let pause = left.into_iter().chain(poll).min().unwrap_or(Duration::MAX);
@@ -143,10 +155,22 @@ impl Watch {
     /// Ends the measurement early: a command is asked to terminate, and waited for.
     pub fn cut_short(&mut self, subject: &mut Subject) -> Result<u8, Failure> {
         let Subject::Command(child) = subject else { return Ok(0) };
-        if let Ok(None) = child.try_wait() {
-            system::signal(child, SIGTERM);
+        match self.reap(child) {
+            Ok(Some(status)) => return Ok(as_in_a_shell(status)),
+            Ok(None) => system::signal(child, SIGTERM),
+            Err(_) => {}
         }
         Ok(self.wait(subject, None)?.unwrap_or(0))
+    }
+
+    /// The times go with the child, so they are taken first.
+    fn reap(&mut self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
+        match pmukit_perf::times_at_exit(child) {
+            Ok(None) => return Ok(None),
+            Ok(times) => self.times = times,
+            Err(_) => {}
+        }
+        child.try_wait()
     }
 
     /// Passes signals on to a running command, and has its exit announced. If that cannot be, tells

@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use pmukit::sampling::{CallGraph, Rate, RecordOptions};
 
-use crate::args::{EventArgs, HostArgs, ScopeArgs};
+use crate::args::{EventArgs, HostArgs, RARER, ScopeArgs};
 use crate::commands::report::DEFAULT_FILE;
-
-const RARER: &str = "Less common options";
+use crate::control_arg::ControlArg;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,9 +41,12 @@ pub(crate) struct Args {
     pub(super) command: Vec<OsString>,
     #[command(flatten, next_help_heading = RARER)]
     pub(super) host: HostArgs,
-    /// Wait so many milliseconds, or sample only within ranges such as 10-20,30-40
+    /// Wait so many milliseconds, or sample only within ranges such as 10-20,30-40; -1 waits for --control
     #[arg(short = 'D', long, value_name = "MS", value_parser = delay, allow_negative_numbers = true)]
     pub(super) delay: Option<Switches>,
+    /// Take `enable` and `disable` from fifo:COMMANDS[,ANSWERS] or fd:N[,M]
+    #[arg(long, value_name = "PIPES")]
+    pub(super) control: Option<ControlArg>,
     /// The size of each CPU's buffer: pages, or bytes with B, K, M or G
     #[arg(short, long, value_name = "SIZE", value_parser = buffer_bytes)]
     mmap_pages: Option<usize>,
@@ -155,7 +157,7 @@ fn bytes(text: &str, unit: usize) -> Option<usize> {
 
 fn delay(text: &str) -> Result<Switches, &'static str> {
     if text.trim() == "-1" {
-        return Err("that waits for perf's --control, which pmukit lacks");
+        return Ok(Switches(vec![Duration::MAX]));
     }
     let time =
         |text: &str| text.trim().parse::<u32>().ok().map(|it| Duration::from_millis(it.into()));
@@ -183,7 +185,7 @@ mod tests {
         assert_eq!(millis("500"), Some(vec![500]));
         assert_eq!(millis("10-20, 30-40"), Some(vec![10, 20, 30, 40]));
         assert!(
-            ["-1", "20-10", "10-20,15-30", "10,20", "1s"]
+            ["-2", "20-10", "10-20,15-30", "10,20", "1s"]
                 .into_iter()
                 .all(|it| millis(it).is_none())
         );

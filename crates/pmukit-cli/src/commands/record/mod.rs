@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use pmukit::experiment::Headroom;
+use pmukit::experiment::{Headroom, Listener};
 use pmukit::sampling::{CallGraph, HeldCommand, Rate, RecordOptions, Recording};
 use pmukit::{Error, Failure, Scope, Target};
 use pmukit_core::{Privilege, ResolvedEvent};
@@ -16,6 +16,7 @@ use serde::Serialize;
 
 pub(crate) use self::args::Args;
 use super::report::{Totals, caveats, samples, summary};
+use crate::control_arg::{self, ControlArg};
 use crate::files::{Earlier, Files, Mode, Readers};
 use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
@@ -45,11 +46,16 @@ pub(crate) fn run(args: Args) -> Outcome {
             absent.display()
         )));
     }
+    if args.control.is_none() && args.delay.as_ref().is_some_and(|it| it.0 == [Duration::MAX]) {
+        return Err(control_arg::nothing_to_wait_for());
+    }
+    let control = args.control.as_ref().map(ControlArg::open).transpose()?;
     if args.dry_run {
         return Ok(Exit::Success);
     }
 
     let mut watch = Watch::new()?;
+    let listener = control.map(|control| Listener::new(&control, &watch.cancel)).transpose()?;
     let command = watch::command(&args.command);
     if args.scope.scope()?.is_none() {
         command.iter().try_for_each(HeldCommand::check_countable)?;
@@ -80,7 +86,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         None => Subject::from(&scope),
     };
     let switches = args.delay.as_ref().map_or(&[][..], |delay| &delay.0);
-    let outcome = follow(&mut recording, &mut watch, &mut subject, switches);
+    let outcome = follow(&mut recording, &mut watch, &mut subject, switches, listener);
     let is_of_command = matches!(scope, Scope::Command(..));
     let incomplete = match &outcome {
         Err(_) => Some("the recording failed".into()),
@@ -192,6 +198,7 @@ fn follow(
     watch: &mut Watch,
     subject: &mut Subject,
     switches: &[Duration],
+    mut listener: Option<Listener>,
 ) -> Outcome {
     let (start, mut switched) = (Instant::now(), 0);
     loop {
@@ -203,8 +210,12 @@ fn follow(
         // With nothing left to sample, only the end is left to wait for.
         let deadline =
             recording.follow(until_switch.unwrap_or(ROUND).min(ROUND))?.then(Instant::now);
-        if let Some(exit) = watch.wait(subject, deadline)? {
+        let has_news = || listener.as_mut().is_some_and(Listener::has_news);
+        if let Some(exit) = watch.wait_unless(subject, deadline, has_news)? {
             return Ok(exit);
+        }
+        if let Some(listener) = &mut listener {
+            listener.obey(|on| recording.set_paused(!on))?;
         }
     }
 }

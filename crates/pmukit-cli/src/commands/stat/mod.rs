@@ -1,120 +1,31 @@
 //! `pmukit stat`: counts events while a command runs.
 
+mod args;
 mod cells;
+mod cgroups;
+mod choice;
 mod destination;
 mod dry_run;
 mod json;
+mod metric_table;
 mod per_rank;
 mod plot;
 mod progress;
 mod separated;
 mod text;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
-use std::num::NonZeroU32;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use pmukit::experiment::{Experiment, Interval, Progress, Results, ShortfallKind};
-use pmukit::metrics::{Catalogue, MetricSet};
-use pmukit::{BackendKind, Error, Syntax, Target};
-use pmukit_core::{Capabilities, Privilege, ResolvedEvent, Scope, Status};
+use pmukit::{BackendKind, Error, Target};
+use pmukit_core::{Capabilities, ResolvedEvent, Scope, Status};
 
+pub(crate) use self::args::Args;
 use self::destination::Destination;
-use crate::args::{EventArgs, HostArgs, ScopeArgs};
 use crate::files::{Files, Mode, OutputFile, Readers};
-use crate::metric_args::MetricFiles;
-use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
-use crate::simulation::Simulation;
 use crate::watch::{self, Watch};
-
-const DEFAULT_SOFTWARE_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults";
-const DEFAULT_HARDWARE_EVENTS: &str = "cycles,instructions,branches,branch-misses";
-const DEFAULT_EMULATED_EVENTS: &str = "instructions,branches";
-/// What perf shows beside its default events: name, unit and formula.
-const IMPLIED_METRICS: [[&str; 3]; 2] = [
-    ["ipc", "insn/cycle", "instructions / cycles"],
-    ["branch-miss-rate", "%", "100 * branch-misses / branches"],
-];
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    events: EventArgs,
-    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, energy and os; may be repeated
-    #[arg(short = 'M', long = "metric", value_name = "METRICS")]
-    metrics: Vec<String>,
-    #[command(flatten)]
-    metric_files: MetricFiles,
-    #[command(flatten)]
-    host: HostArgs,
-    #[command(flatten)]
-    scope: ScopeArgs,
-    /// Count through perf, msr, perfctr, hwpmc or valgrind [default: the system's own]
-    #[arg(long, value_name = "NAME")]
-    backend: Option<BackendKind>,
-    /// With --backend msr: print the register accesses, make none, and run nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Run the msr back end on a simulated machine of this model, such as skx or zen4:16
-    #[arg(long, value_name = "CPU", conflicts_with_all = ["assume_cpu", "table", "dry_run", "pid", "tid"])]
-    simulate: Option<Simulation>,
-    /// Count only user code, for events that name no privilege
-    #[arg(long, conflicts_with = "all_kernel")]
-    all_user: bool,
-    /// Count only kernel code, for events that name no privilege
-    #[arg(long)]
-    all_kernel: bool,
-    /// Run the command N times, and show the mean and its spread
-    #[arg(short, long, value_name = "N", default_value = "1", conflicts_with = "interval")]
-    repeat: NonZeroU32,
-    /// Run the command once for each set of events that fits, so that no count is an estimate
-    #[arg(long, conflicts_with_all = ["interval", "dry_run"])]
-    passes: bool,
-    /// Show the counts of every MS milliseconds
-    #[arg(short = 'I', long = "interval-print", value_name = "MS")]
-    interval: Option<NonZeroU32>,
-    /// Stop after N intervals
-    #[arg(long, value_name = "N", requires = "interval")]
-    interval_count: Option<NonZeroU32>,
-    /// Draw the intervals of -I in FILE, as SVG
-    #[arg(long, value_name = "FILE", requires = "interval")]
-    plot: Option<PathBuf>,
-    /// Stop after MS milliseconds
-    #[arg(long, value_name = "MS")]
-    timeout: Option<NonZeroU32>,
-    /// Fail unless every event was measured: no estimates, nothing missing
-    #[arg(long)]
-    strict: bool,
-    /// Show each CPU's counts apart
-    #[arg(short = 'A', long = "no-aggr")]
-    per_cpu: bool,
-    /// Write perf's columns, separated by SEP
-    #[arg(short = 'x', long = "field-separator", value_name = "SEP", group = "format", value_parser = separated::separator)]
-    separator: Option<String>,
-    /// Write CSV with a header and a status column
-    #[arg(long, group = "format")]
-    csv: bool,
-    /// Write one JSON object
-    #[arg(short, long, group = "format")]
-    json: bool,
-    /// Write the results to FILE rather than to standard error; `-` is standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Add to FILE rather than replace it
-    #[arg(long, requires = "output")]
-    append: bool,
-    /// Under mpirun or srun: write this rank's JSON into FOLDER, for `pmukit merge`
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["output", "csv", "separator", "plot", "dry_run"])]
-    per_rank: Option<PathBuf>,
-    #[arg(skip)]
-    rank: Option<pmukit::ranks::Rank>,
-    /// The command to run, and its arguments
-    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
+use crate::{output, perf_flags};
 
 /// One way to write the results.
 trait Format {
@@ -142,10 +53,10 @@ pub(crate) fn run(mut args: Args) -> Outcome {
             (simulation.target.clone(), BackendKind::Msr)
         }
         (Some(_), _) => return Err(Problem::bad_input("only the msr back end can be simulated")),
-        (None, backend) => (args.host.target()?, backend.map_or_else(BackendKind::detect, Ok)?),
+        (None, backend) => (args.target()?, backend.map_or_else(BackendKind::detect, Ok)?),
     };
     let capabilities = backend.for_target(&target).capabilities();
-    let (mut events, metrics) = args.resolve(&target, capabilities)?;
+    let (mut events, metrics) = choice::resolve(&args, &target, capabilities)?;
     let counts_only_cpus =
         capabilities & (Capabilities::CPUS | Capabilities::PROCESS) == Capabilities::CPUS;
     if counts_only_cpus && !matches!(scope, Some(Scope::Cpus(_))) {
@@ -169,22 +80,19 @@ pub(crate) fn run(mut args: Args) -> Outcome {
     let mut destinations = args.destinations(&events)?;
     let experiment =
         metrics.as_ref().map_or_else(|| Experiment::new(events), Experiment::of_metrics);
-    let mut experiment = args.configure(experiment.target(target).backend(backend), scope);
+    let mut experiment = args.configure(experiment.target(target).backend(backend), scope)?;
     if let Some(machine) = simulated {
         experiment = experiment.custom_backend(machine.backend_with_thread());
     }
     let results = measure(&args, experiment, &mut destinations)?;
 
+    if args.verbose > 0 {
+        let _ = text::details(&mut io::stderr(), &results);
+    }
     // One file that cannot be written must not cost the other.
     let written: Vec<_> = destinations.into_iter().map(|to| to.finish(&results)).collect();
-    if args.output.is_some() {
-        // Standard error is free, and nobody may be watching the file.
-        cells::remarks(&results, true).iter().for_each(output::warn);
-    } else if args.csv || args.separator.is_some() {
-        // As comments, which is how perf keeps them from its rows. CSV has a column for reasons.
-        for remark in cells::remarks(&results, !args.csv) {
-            let _ = writeln!(io::stderr(), "# {remark}");
-        }
+    if !args.quiet {
+        args.remark_on(&results);
     }
     written.into_iter().collect::<Result<(), _>>()?;
     if args.strict {
@@ -208,7 +116,7 @@ fn measure(
                 cancel.cancel();
             }
         }
-        Progress::Executed { done, total } => bar.show(done, total),
+        Progress::Executed { done, total } if !args.quiet => bar.show(done, total),
         _ => {}
     });
     written?;
@@ -238,95 +146,30 @@ fn check_strictly(results: &Results) -> Result<(), Problem> {
 }
 
 impl Args {
-    fn check(&self, scope: Option<&Scope>) -> Result<(), Problem> {
-        if self.command.is_empty() && scope.is_none() && !self.dry_run {
-            return Err(Problem::bad_input("nothing to count")
-                .help("give a command, as in `pmukit stat -- ls`, or one of -p, -t, -a and -C"));
-        }
-        if self.command.is_empty() && self.repeat.get() > 1 {
-            return Err(Problem::bad_input("-r needs a command to repeat"));
-        }
-        if self.command.is_empty() && self.passes {
-            return Err(Problem::bad_input("--passes needs a command to run for each pass"));
-        }
-        if self.per_cpu && !matches!(scope, Some(Scope::Cpus(_))) {
-            return Err(Problem::bad_input("-A shows CPUs apart, so it needs -a or -C"));
-        }
-        Ok(())
+    fn target(&self) -> Result<Target, Problem> {
+        self.host.target().map_err(|problem| match self.host.table {
+            Some(_) if self.repeat.get() > 1 => problem.help(perf_flags::TABLE),
+            _ => problem,
+        })
     }
 
-    fn privilege(&self) -> Option<Privilege> {
-        self.all_user.then_some(Privilege::USER).or(self.all_kernel.then_some(Privilege::KERNEL))
-    }
-
-    /// Every event to count, and the metrics that some are for.
-    fn resolve(
-        &self,
-        target: &Target,
-        capabilities: Capabilities,
-    ) -> Result<(Vec<ResolvedEvent>, Option<MetricSet>), Problem> {
-        let set = if !self.metrics.is_empty() {
-            let events = self.events.resolve(target)?;
-            self.metric_files
-                .catalogue(target, &self.metrics)?
-                .select_beside(&self.metrics, events)?
-        } else if !self.metric_files.paths.is_empty() {
-            return Err(
-                Problem::bad_input("--metrics only loads a file").help("choose from it with -M")
-            );
-        } else if self.events.events.is_empty() && capabilities.contains(Capabilities::EMULATION) {
-            let events = target.resolve(DEFAULT_EMULATED_EVENTS, Syntax::Perf);
-            return Ok((events.map_err(Problem::bad_input)?, None));
-        } else if self.events.events.is_empty() {
-            let software = capabilities
-                .contains(Capabilities::SOFTWARE_EVENTS)
-                .then_some(DEFAULT_SOFTWARE_EVENTS);
-            let defaults: Vec<_> = software.into_iter().chain([DEFAULT_HARDWARE_EVENTS]).collect();
-            let events =
-                target.resolve(&defaults.join(","), Syntax::Perf).map_err(Problem::bad_input)?;
-            let mut catalogue = Catalogue::empty(target);
-            for [name, unit, formula] in IMPLIED_METRICS {
-                catalogue.define(name, unit, formula)?;
+    /// Says on standard error what the results' own format or place would hide.
+    fn remark_on(&self, results: &Results) {
+        let mut remarks = cells::remarks(results, self.output.is_some() || !self.csv);
+        if self.metric_only && self.separator.is_some() {
+            let estimates =
+                results.metrics.iter().filter(|it| it.total.status == Status::Estimated);
+            remarks.extend(estimates.map(|metric| format!("{} is estimated", metric.name)));
+        }
+        if self.output.is_some() || self.log_fd.is_some_and(|number| ![0, 2].contains(&number)) {
+            // Standard error is free, and nobody may be watching the file.
+            remarks.iter().for_each(output::warn);
+        } else if self.csv || self.separator.is_some() {
+            // As comments, which is how perf keeps them from its rows. CSV has a column for reasons.
+            for remark in remarks {
+                let _ = writeln!(io::stderr(), "# {remark}");
             }
-            catalogue.select_beside(&IMPLIED_METRICS.map(|[name, ..]| name), events)?
-        } else {
-            return Ok((self.events.resolve(target)?, None));
-        };
-        let events = set.events();
-        if events.is_empty() {
-            let mut reasons: Vec<_> =
-                set.metrics().iter().filter_map(|it| it.unavailable.clone()).collect();
-            reasons.dedup();
-            let problem = Problem::unable(format_args!("cannot give {}", self.metrics.join(", ")));
-            return Err(reasons.into_iter().take(5).fold(problem, Problem::help));
         }
-        Ok((events, Some(set)))
-    }
-
-    fn configure(&self, experiment: Experiment, scope: Option<Scope>) -> Experiment {
-        let milliseconds = |count: NonZeroU32| Duration::from_millis(count.get().into());
-        let mut experiment = experiment
-            .command(&self.command)
-            .children(self.scope.children())
-            .optional_metrics(self.metrics.is_empty())
-            .require_all(self.strict)
-            .per_cpu(self.per_cpu)
-            .repeat(self.repeat.get())
-            .passes(self.passes);
-        if let Some(scope) = scope {
-            experiment = experiment.scope(scope);
-        }
-        if let Some(privilege) = self.privilege() {
-            experiment = experiment.privilege(privilege);
-        }
-        if let Some(length) = self.interval {
-            experiment =
-                experiment.intervals(milliseconds(length), self.interval_count.map(u32::from));
-        }
-        if let Some(timeout) = self.timeout {
-            experiment = experiment.timeout(milliseconds(timeout));
-        }
-        experiment
     }
 
     fn destinations(&self, events: &[ResolvedEvent]) -> Result<Vec<Destination>, Problem> {
@@ -336,11 +179,23 @@ impl Args {
         let private = if self.command.is_empty() { Readers::Anyone } else { Readers::Owner };
         let readers = if self.csv || self.separator.is_some() { Readers::Anyone } else { private };
         let mode = if self.append { Mode::Append } else { Mode::Replace };
-        let file = self.output.as_ref().map(|path| files.open(path, mode, readers)).transpose()?;
+        let file = match (&self.output, self.log_fd) {
+            (Some(path), _) => Some(files.open(path, mode, readers)?),
+            // To perf, 0 means that none was given.
+            (None, None | Some(0)) => None,
+            (None, Some(number)) => Some(Files::descriptor(number, mode)?),
+        };
+        let split = self.split().map(|(_, split)| split);
         let format: Box<dyn Format> = match &self.separator {
+            Some(separator) if self.metric_only => Box::new(metric_table::MetricTable {
+                separator: separator.clone(),
+                split,
+                has_header: false,
+            }),
             Some(separator) => Box::new(separated::PerfColumns {
                 separator: separator.clone(),
-                per_cpu: self.per_cpu,
+                split,
+                has_cgroups: self.cgroups.are_named(),
                 metrics_are_implied: self.metrics.is_empty(),
                 privilege_named: ResolvedEvent::entries(events)
                     .map(|terms| terms[0].privilege.is_some())
@@ -348,16 +203,23 @@ impl Args {
             }),
             None if self.csv => Box::new(separated::Csv {
                 simulated: self.simulate.is_some(),
+                has_cgroups: self.cgroups.are_named(),
+                has_events: !self.metric_only,
                 has_header: file.as_ref().is_some_and(OutputFile::continues_a_file),
             }),
             None if self.json => Box::new(json::Json::new(self.rank.clone())),
             None => Box::new(text::Text {
+                has_events: !self.metric_only,
+                has_commas: !self.no_big_num,
                 has_colour: file.is_none()
                     && anstream::stderr().current_choice() != anstream::ColorChoice::Never,
             }),
         };
         let is_marked = self.simulate.is_some() && !self.csv && !self.json;
-        let mut destinations = vec![Destination::new(format, file).marked_as_simulated(is_marked)];
+        let mut destinations = Vec::new();
+        if file.is_some() || !self.quiet {
+            destinations.push(Destination::new(format, file).marked_as_simulated(is_marked));
+        }
         if let Some(path) = &self.plot {
             let file = files.open(path, Mode::Replace, private)?;
             destinations.push(Destination::new(Box::new(plot::Plot::default()), Some(file)));

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use pmukit::experiment::{EventResult, Interval, MetricResult, MetricValue, Results};
-use pmukit_core::{CpuNumber, Privilege, Status};
+use pmukit::experiment::{EventResult, Interval, MetricResult, MetricValue, Results, Split};
+use pmukit_core::{Privilege, Status};
 
 use super::Format;
-use super::cells::{self, lines};
+use super::cells::{self, Lines, Place};
 use crate::output::{one_line, rounded};
 
 /// Reads `-x`, in which perf takes `\t` for a tab.
@@ -18,10 +18,11 @@ pub(super) fn separator(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// `[time,][cpu,]value,unit,event,[spread%,]running_ns,running_pct,metric,metric_unit`
+/// `[time,][place,[cpus,]]value,unit,event,[cgroup,][spread%,]running_ns,running_pct,metric,metric_unit`
 pub(super) struct PerfColumns {
     pub(super) separator: String,
-    pub(super) per_cpu: bool,
+    pub(super) split: Option<Split>,
+    pub(super) has_cgroups: bool,
     pub(super) metrics_are_implied: bool,
     /// For each event, whether its string names a privilege.
     pub(super) privilege_named: Vec<bool>,
@@ -43,20 +44,15 @@ impl PerfColumns {
             self.write(out, event, beside, time)?;
         }
         for metric in asked_for {
-            for (cpu, value) in lines(&metric.total, &metric.cpus) {
-                let mut fields = self.place(time, cpu);
-                fields
-                    .resize(fields.len() + 5 + usize::from(!value.runs.is_empty()), String::new());
+            for (place, value) in metric.lines() {
+                let mut fields = place_columns(time, self.split, place);
+                let blank = 5 + usize::from(self.has_cgroups) + usize::from(!value.runs.is_empty());
+                fields.resize(fields.len() + blank, String::new());
                 fields.extend(metric_columns(metric, value));
                 write_row(out, &self.separator, fields)?;
             }
         }
         Ok(())
-    }
-
-    fn place(&self, time: Option<&str>, cpu: Option<CpuNumber>) -> Vec<String> {
-        let cpu = self.per_cpu.then(|| cpu.map(|cpu| format!("CPU{cpu}")).unwrap_or_default());
-        time.map(String::from).into_iter().chain(cpu).collect()
     }
 
     fn write(
@@ -69,13 +65,14 @@ impl PerfColumns {
         // perf marks an event that was narrowed to user code.
         let narrowed = event.privilege == Some(Privilege::USER) && !self.privilege_named[index];
         let name = format!("{}{}", as_text(&event.name), if narrowed { ":u" } else { "" });
-        for (cpu, count) in lines(&event.total, &event.cpus) {
-            let mut fields = self.place(time, cpu);
+        for (place, count) in event.lines() {
+            let mut fields = place_columns(time, self.split, place);
             fields.push(or_status(
                 count.value.map(|mean| cells::count(mean, event.scale)),
                 count.status,
             ));
             fields.extend([optional(event.unit.as_deref().map(as_text)), name.clone()]);
+            fields.extend(self.has_cgroups.then(|| optional(event.cgroup.as_deref().map(as_text))));
             if !count.runs.is_empty() {
                 fields.push(format!("{:.2}%", count.spread_percent().unwrap_or(0.0)));
             }
@@ -86,7 +83,7 @@ impl PerfColumns {
                 format!("{:.2}", (100.0 * count.coverage).min(most)),
             ]);
             let metric = beside.and_then(|metric| {
-                let (_, value) = lines(&metric.total, &metric.cpus).find(|line| line.0 == cpu)?;
+                let (_, value) = metric.lines().find(|line| line.0 == place)?;
                 Some(metric_columns(metric, value))
             });
             fields.extend(metric.unwrap_or_default());
@@ -96,6 +93,25 @@ impl PerfColumns {
     }
 }
 
+/// What leads a row. A set of CPUs is followed by their number.
+pub(super) fn place_columns(
+    time: Option<&str>,
+    split: Option<Split>,
+    place: Option<Place<'_>>,
+) -> Vec<String> {
+    let cpus = if let Some(Place::Named(_, cpus)) = place { cpus } else { None };
+    let cpus = split.filter(|it| !matches!(it, Split::Cpu | Split::Thread)).map(|_| optional(cpus));
+    time.map(String::from).into_iter().chain(split.map(|_| place_cell(place))).chain(cpus).collect()
+}
+
+fn place_cell(place: Option<Place<'_>>) -> String {
+    as_text(&optional(place))
+}
+
+pub(super) fn metric_label(metric: &MetricResult) -> String {
+    as_text(format!("{}  {}", metric.unit, metric.name).trim_start())
+}
+
 fn or_status(value: Option<String>, status: Status) -> String {
     let lack = if status == Status::Unsupported { "<not supported>" } else { "<not counted>" };
     value.unwrap_or_else(|| lack.into())
@@ -103,8 +119,7 @@ fn or_status(value: Option<String>, status: Status) -> String {
 
 fn metric_columns(metric: &MetricResult, value: &MetricValue) -> [String; 2] {
     let mark = if value.status == Status::Estimated { " (estimated)" } else { "" };
-    let label = format!("{}  {}{mark}", metric.unit, metric.name);
-    [or_status(value.value.map(rounded), value.status), as_text(label.trim_start())]
+    [or_status(value.value.map(rounded), value.status), metric_label(metric) + mark]
 }
 
 impl Format for PerfColumns {
@@ -121,9 +136,11 @@ impl Format for PerfColumns {
     }
 }
 
-/// The same columns whatever the flags. A metric has a row like an event's, without `raw` or times.
+/// The same columns whatever the flags, but for a last one with `-G`. A metric has a row like an event's, without `raw` or times.
 pub(super) struct Csv {
     pub(super) has_header: bool,
+    pub(super) has_cgroups: bool,
+    pub(super) has_events: bool,
     /// Every row's reason then says so.
     pub(super) simulated: bool,
 }
@@ -159,14 +176,18 @@ impl Csv {
         metrics: &[MetricResult],
         time_ns: u64,
     ) -> io::Result<()> {
+        let mut write = |fields: [String; 13], cgroup: Option<&str>| {
+            let cgroup = self.has_cgroups.then(|| optional(cgroup.map(as_text)));
+            write_row(out, ",", fields.into_iter().chain(cgroup))
+        };
         if !self.has_header {
-            write_row(out, ",", Self::HEADER.map(String::from))?;
+            write(Self::HEADER.map(String::from), Some("cgroup"))?;
         }
-        for event in events {
-            for (cpu, count) in lines(&event.total, &event.cpus) {
+        for event in events.iter().filter(|_| self.has_events) {
+            for (place, count) in event.lines() {
                 let fields = [
                     time_ns.to_string(),
-                    optional(cpu),
+                    cpu_cell(place),
                     as_text(&event.name),
                     optional(event.privilege),
                     count.status.to_string(),
@@ -179,14 +200,14 @@ impl Csv {
                     optional(count.deviation),
                     self.reason(event.reason.as_ref()),
                 ];
-                write_row(out, ",", fields)?;
+                write(fields, event.cgroup.as_deref())?;
             }
         }
         for metric in metrics {
-            for (cpu, value) in lines(&metric.total, &metric.cpus) {
+            for (place, value) in metric.lines() {
                 let field = |column| match column {
                     "time_ns" => time_ns.to_string(),
-                    "cpu" => optional(cpu),
+                    "cpu" => cpu_cell(place),
                     "event" => as_text(&metric.name),
                     "status" => value.status.to_string(),
                     "value" => optional(value.value),
@@ -195,7 +216,7 @@ impl Csv {
                     "reason" => self.reason(value.reason.as_ref()),
                     _ => String::new(),
                 };
-                write_row(out, ",", Self::HEADER.map(field))?;
+                write(Self::HEADER.map(field), None)?;
             }
         }
         Ok(())
@@ -217,6 +238,10 @@ impl Format for Csv {
     }
 }
 
+fn cpu_cell(place: Option<Place<'_>>) -> String {
+    if let Some(Place::Cpu(number)) = place { number.to_string() } else { place_cell(place) }
+}
+
 fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
@@ -228,7 +253,7 @@ fn as_text(name: &str) -> String {
 }
 
 /// Quotes as CSV does. A CSV library will not do, as perf's separator may be any string.
-fn write_row(
+pub(super) fn write_row(
     out: &mut dyn Write,
     separator: &str,
     fields: impl IntoIterator<Item = String>,
