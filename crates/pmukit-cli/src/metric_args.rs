@@ -51,6 +51,10 @@ impl From<MetricError> for Problem {
             MetricError::Unknown { name, .. } if builtin::find(&name).is_some() => {
                 problem.help("it is a preset, which goes with the events after -e")
             }
+            MetricError::Unknown { name, .. } if is_deep_top_down(&name) => problem.help(
+                "the levels below the second come from Intel's metric file for the CPU, if that goes so deep: \
+                 `pmukit data fetch` gets it, and --metrics loads one",
+            ),
             MetricError::Unknown { suggestions, .. } if !suggestions.is_empty() => {
                 problem.help(format_args!("did you mean {}?", suggestions.join(", ")))
             }
@@ -59,4 +63,8 @@ impl From<MetricError> for Problem {
             _ => problem,
         }
     }
+}
+
+fn is_deep_top_down(group: &str) -> bool {
+    group.to_lowercase().strip_prefix("topdown").and_then(|it| it.parse::<u8>().ok()) > Some(2)
 }

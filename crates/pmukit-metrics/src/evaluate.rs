@@ -132,7 +132,7 @@ impl Formula {
         needed
     }
 
-    fn values(&self, mut operand: impl FnMut(usize) -> Value) -> Vec<Value> {
+    pub(crate) fn values(&self, mut operand: impl FnMut(usize) -> Value) -> Vec<Value> {
         let input = |position| {
             let Value { status, number } = operand(position);
             Value { status, number: number.map_err(|_| Gap::Operand(position)) }

@@ -89,6 +89,12 @@ impl Builder {
         self.push(Node::Operand(position))
     }
 
+    /// An operand of its own, even if another has this name.
+    pub(crate) fn namesake(&mut self, name: &str) -> Result<NodeId, FormulaError> {
+        self.operands.push(name.into());
+        self.push(Node::Operand(self.operands.len() - 1))
+    }
+
     pub(crate) fn finish(self, root: NodeId) -> Formula {
         Formula { nodes: self.nodes, root, operands: self.operands }
     }

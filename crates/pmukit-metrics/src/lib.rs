@@ -24,9 +24,12 @@ mod error;
 mod evaluate;
 mod formula;
 mod parse;
+mod ratios;
 mod tokens;
 
 pub use error::{FormulaError, MAX_DEPTH, MAX_SIZE};
 pub use evaluate::{Gap, Value};
 pub use formula::{Dialect, Formula};
 pub use pmukit_core as vocabulary;
+#[doc(hidden)]
+pub use ratios::Ratios;

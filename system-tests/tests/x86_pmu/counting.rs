@@ -72,38 +72,6 @@ fn an_ordinary_user_counts_and_samples() {
 }
 
 #[test]
-fn top_down_gives_the_models_shares() {
-    only_on!(
-        "skylake"
-            | "icelake"
-            | "sapphirerapids"
-            | "sapphirerapids-guest"
-            | "alderlake"
-            | "alderlake-without-e-cores"
-            | "zen4"
-    );
-    let shares = [
-        ("retiring", 40.0),
-        ("bad-speculation", 10.0),
-        ("frontend-bound", 20.0),
-        ("backend-bound", 30.0),
-    ];
-    on_each_cpu(|cpu| {
-        let result = stat("-M topdown", LONG_LOOP);
-        let metrics = result["metrics"].as_array().unwrap();
-        for (name, share) in shares {
-            // On a hybrid part the type of core follows.
-            let is_named =
-                |it: &Value| it["name"].as_str().unwrap().split(' ').next() == Some(name);
-            let found = (metrics.iter().filter(|metric| is_named(metric)))
-                .find_map(|metric| metric["value"].as_f64());
-            let is_near = found.is_some_and(|value| (value - share).abs() < 1.0);
-            assert!(is_near, "CPU {cpu}: {name} is not {share}, but {found:?}");
-        }
-    });
-}
-
-#[test]
 fn doctor_verifies_each_back_end() {
     require_guest!("bochs");
     let backends: &[&str] = if is_pentium_4() { &["msr"] } else { &["perf", "msr"] };

@@ -9,6 +9,7 @@ mod msr_guest;
 mod names;
 mod perf;
 mod registers;
+mod top_down;
 mod watchdog;
 
 use std::process::Command;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::presets;
 use crate::event_data::catalogue::{self, Feature};
-use crate::event_data::metrics;
+use crate::event_data::metrics::{self, Name};
 
 pub(super) const PATH: &str = "crates/pmukit-metrics/src/builtin/generated.rs";
 
@@ -21,15 +21,15 @@ struct Pool {
 impl Pool {
     fn span(&mut self, text: &str) -> Result<String> {
         if !self.spans.contains_key(text) {
-            let end = u16::try_from(self.length + text.len()).context("the text is too long")?;
+            let end = self.length + text.len();
             self.spans.insert(text.into(), format!("({}, {end})", self.length));
-            self.length = end.into();
+            self.length = end;
             writeln!(self.literal, "    {text:?},")?;
         }
         Ok(self.spans[text].clone())
     }
 
-    fn spans(&mut self, texts: [&String; 5]) -> Result<Vec<String>> {
+    fn spans<const N: usize>(&mut self, texts: [&String; N]) -> Result<Vec<String>> {
         texts.into_iter().map(|text| self.span(text)).collect()
     }
 }
@@ -45,9 +45,11 @@ pub(super) fn generate(features: &[Feature]) -> Result<String> {
                 [&it.cores.join(" "), &it.variant, &it.formula, &it.caveat, &it.unlike_papi];
             definition_rows.push(format!("    [{}],\n", pool.spans(texts)?.join(", ")));
         }
+        let Name { papi_name, group, parent, sample, unit, description, .. } = name;
         let spans =
-            pool.spans([&name.name, &name.papi_name, &name.group, &name.unit, &name.description])?;
-        let fields = ["name", "papi_name", "group", "unit", "description"].iter().zip(spans);
+            pool.spans([&name.name, papi_name, group, parent, sample, unit, description])?;
+        let fields = ["name", "papi_name", "group", "parent", "sample", "unit", "description"];
+        let fields = fields.iter().zip(spans);
         let fields: String = fields.map(|(field, span)| format!("{field}: {span}, ")).collect();
         let end = definition_rows.len();
         name_rows.push(format!("    NameRow {{ {fields}definitions: ({first}, {end}) }},\n"));

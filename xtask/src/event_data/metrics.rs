@@ -15,6 +15,8 @@ pub(crate) struct Name {
     pub(crate) name: String,
     pub(crate) papi_name: String,
     pub(crate) group: String,
+    pub(crate) parent: String,
+    pub(crate) sample: String,
     pub(crate) unit: String,
     pub(crate) description: String,
     pub(crate) definitions: Vec<Definition>,
@@ -125,6 +127,8 @@ fn declaration(name: &str, words: &[&str]) -> Name {
         match records::key_and_value(word) {
             ("papi", short) => declared.papi_name = format!("PAPI_{short}"),
             ("group", group) if !group.is_empty() => declared.group = group.into(),
+            ("parent", parent) if !parent.is_empty() => declared.parent = parent.into(),
+            ("sample", sample) if !sample.is_empty() => declared.sample = sample.into(),
             ("unit", unit) if !unit.is_empty() => declared.unit = unit.into(),
             _ => description.push(word),
         }

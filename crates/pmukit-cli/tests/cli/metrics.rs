@@ -52,6 +52,86 @@ mod counted {
         }
     }
 
+    /// A file of Intel's with a tree whose metrics are constants, or else have no value.
+    fn tree(values: [&str; 8]) -> tempfile::NamedTempFile {
+        let nodes = [
+            ("Retiring", ""),
+            ("Backend_Bound", ""),
+            ("Frontend_Bound", ""),
+            ("Memory", "Backend_Bound"),
+            ("Core", "Backend_Bound"),
+            ("Near", "Memory"),
+            ("Far", "Memory"),
+            ("Farthest", "Far"),
+        ];
+        let metrics = nodes.into_iter().zip(values).map(|((name, parent), value)| {
+            serde_json::json!({"MetricName": name, "ParentCategory": parent, "UnitOfMeasure": "%",
+                "Formula": format!("{value} + 0 * a"), "Events": [{"Name": "faults", "Alias": "a"}],
+                "LocateWith": "#NA; major-faults"})
+        });
+        let text = serde_json::json!({"Header": {}, "Metrics": metrics.collect::<Vec<_>>()});
+        let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
+        std::fs::write(&file, text.to_string()).unwrap();
+        file
+    }
+
+    #[test]
+    fn a_tree_is_drawn_with_its_bottleneck_and_the_commands_to_run_next() {
+        let file = tree(["45", "40", "15", "30", "10", "5", "25", "20"]);
+        let flags = format!("--metrics {} -M topdown3 true a;b", file.path().display());
+        let Some(command) = stat(&flags) else { return };
+        command.assert().success().stderr_eq(str![[r#"
+...
+[..]45.00  %  Retiring
+[..]40.00  %  Backend_Bound
+[..]30.00  %  ├─ Memory
+[..] 5.00  %  │  ├─ Near
+[..]25.00  %  │  └─ Far <- bottleneck
+[..]10.00  %  └─ Core
+[..]15.00  %  Frontend_Bound
+...
+The bottleneck is Far.
+  To see why:    pmukit stat --metrics [..].json -M topdown4 -- true 'a;b'
+  To see where:  pmukit record -e major-faults -- true 'a;b'
+
+"#]]);
+    }
+
+    #[test]
+    fn the_bottleneck_goes_only_as_deep_as_the_values_bear_out() {
+        const NONE: &str = "1 / 0";
+        for (values, expected) in [
+            (["45", "40", "15", "30", "10", "5", "25", "20"], Some(("Farthest", 4, Some("Far")))),
+            (
+                ["45", "40", "15", "30", "10", "1", "2", "2"],
+                Some(("Memory", 2, Some("Backend_Bound"))),
+            ),
+            (["45", "40", "15", NONE, "10", "5", "25", "20"], Some(("Backend_Bound", 1, None))),
+            (
+                ["45", "40", "15", NONE, "21", "5", "25", "20"],
+                Some(("Core", 2, Some("Backend_Bound"))),
+            ),
+            (["80", "14", "6", "10", "4", "5", "5", "5"], Some(("Retiring", 1, None))),
+            (["45", "40", NONE, "30", "10", "5", "25", "20"], None),
+        ] {
+            let file = tree(values);
+            let flags = format!("--metrics {} -M topdown4 --json true", file.path().display());
+            let Some(command) = stat(&flags) else { return };
+            let object = object(command);
+            let metrics = object["metrics"].as_array().unwrap().iter();
+            let marked: Vec<_> = (metrics.filter(|it| it["bottleneck"].is_object()))
+                .map(|it| {
+                    (
+                        it["name"].as_str().unwrap(),
+                        it["level"].as_u64().unwrap(),
+                        it["parent"].as_str(),
+                    )
+                })
+                .collect();
+            assert_eq!(marked, expected.as_slice(), "{values:?}");
+        }
+    }
+
     #[test]
     fn a_metric_from_a_file_has_a_value_or_a_reason() {
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();

@@ -150,6 +150,7 @@ fn required<'a>(
 fn read_metrics(reader: &mut Reader, list: Value<'_>) {
     let items = list.items(reader);
     let mut groups = Vec::new();
+    let mut latest_of_level = HashMap::new();
     for item in &items {
         reader.begin();
         let Some(entry) = item.entry(reader) else { continue };
@@ -167,10 +168,17 @@ fn read_metrics(reader: &mut Reader, list: Value<'_>) {
         metric.unit = text_of(entry.unit_of_measure);
         metric.groups = names_in(entry.metric_groups);
         metric.parent = Some(text_of(entry.parent)).filter(|parent| !parent.is_empty());
+        metric.locate_with = names_in(entry.locate_with);
         reader.leniently(|reader| {
             metric.level = entry.level.and_then(|level| level.number(reader));
             metric.threshold = entry.metric_threshold.and_then(|value| threshold(reader, value));
         });
+        // Each metric follows its parent, which Ice Lake-SP's file does not always name.
+        if let Some(level) = metric.level {
+            let above = level.checked_sub(1).and_then(|above| latest_of_level.get(&above));
+            metric.parent = metric.parent.or_else(|| above.cloned());
+            latest_of_level.insert(level, metric.name.clone());
+        }
         linux::read_scale(reader, &entry, &mut metric);
         check_aliases(reader, &metric);
         reader.end_metric(metric);

@@ -75,6 +75,7 @@ entry! {
     unit_of_measure: "UnitOfMeasure",
     level: "Level",
     parent: "ParentCategory",
+    locate_with: "LocateWith",
     metric_threshold: "Threshold",
     threshold_metrics: "ThresholdMetrics",
 }

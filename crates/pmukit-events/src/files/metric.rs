@@ -31,6 +31,8 @@ pub struct Metric {
     pub parent: Option<String>,
     /// Its depth in that tree, from 1.
     pub level: Option<u8>,
+    /// Events whose samples show where in a program its cost arises, as Intel writes them.
+    pub locate_with: Vec<String>,
     /// When its value deserves attention.
     pub threshold: Option<Threshold>,
     /// The processors that a PAPI preset is for. Elsewhere it is empty.
@@ -57,6 +59,7 @@ impl Metric {
             groups: Vec::new(),
             parent: None,
             level: None,
+            locate_with: Vec::new(),
             threshold: None,
             cpus: Arc::default(),
             pmu: None,

@@ -17,12 +17,14 @@ use alloc::vec::Vec;
 use crate::{Dialect, Formula};
 
 /// The start and end of some of the generated text. Offsets, unlike pointers, cost nothing to load.
-type Span = (u16, u16);
+type Span = (u32, u32);
 
 struct NameRow {
     name: Span,
     papi_name: Span,
     group: Span,
+    parent: Span,
+    sample: Span,
     unit: Span,
     description: Span,
     /// Its rows among the definitions.
@@ -33,7 +35,7 @@ struct NameRow {
 type DefinitionRow = [Span; 5];
 
 fn text((start, end): Span) -> &'static str {
-    &generated::TEXT[start.into()..end.into()]
+    &generated::TEXT[start as usize..end as usize]
 }
 
 fn optional(span: Span) -> Option<&'static str> {
@@ -50,6 +52,10 @@ pub struct Builtin {
     pub papi_name: Option<&'static str>,
     /// The group of a metric, unless it only serves other metrics.
     pub group: Option<&'static str>,
+    /// The metric above it in the top-down tree.
+    pub parent: Option<&'static str>,
+    /// The preset whose samples show where in a program a metric's cost arises.
+    pub sample: Option<&'static str>,
     /// The unit of a metric, which may be empty.
     pub unit: &'static str,
     /// What it is, in one line.
@@ -78,6 +84,8 @@ pub fn all() -> impl Iterator<Item = Builtin> + Clone {
         name: text(row.name),
         papi_name: optional(row.papi_name),
         group: optional(row.group),
+        parent: optional(row.parent),
+        sample: optional(row.sample),
         unit: text(row.unit),
         description: text(row.description),
         definitions: row.definitions,

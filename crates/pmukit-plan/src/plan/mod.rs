@@ -20,6 +20,7 @@ mod divide;
 mod needs;
 mod pack;
 mod pass;
+mod ratios;
 mod rules;
 mod script;
 #[cfg(test)]

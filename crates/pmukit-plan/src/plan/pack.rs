@@ -3,7 +3,6 @@
 //! The members of a group count at the same times, so their ratios need no scaling, and one system
 //! call reads them all. The kernel would otherwise schedule each event on its own.
 
-use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use pmukit_core::{
@@ -99,54 +98,10 @@ impl Target {
             together::with_slots_once(self, &events, &together::kernel_units(self, &events));
         self.plan(&events, &PlanOptions { single_pass: true, ..PlanOptions::default() }).is_ok()
     }
-
-    /// Where `events` must take turns, puts as many of the `wishes` as a first fit finds room for
-    /// in one weak group each. A wish is the positions of some [entries](ResolvedEvent::entries),
-    /// such as a metric's inputs. Strict groups stay as they are.
-    #[doc(hidden)]
-    pub fn keep_together(
-        &self,
-        events: &mut [ResolvedEvent],
-        wishes: impl Iterator<Item = Vec<usize>>,
-    ) {
-        if self.fits(&*events) {
-            return;
-        }
-        let entries: Vec<_> = ResolvedEvent::entries(events).collect();
-        let fit = |chosen: &BTreeSet<usize>| self.fits(chosen.iter().flat_map(|&it| entries[it]));
-        let can_move = |&entry: &usize| {
-            let is_loose = |group: Group| group.rule == GroupRule::Weak;
-            entries[entry].iter().all(|event| event.group.is_none_or(is_loose) && can_follow(event))
-        };
-        let mut clusters: Vec<BTreeSet<usize>> = Vec::new();
-        for wish in wishes {
-            let mut own: BTreeSet<_> = wish.into_iter().filter(can_move).collect();
-            let touched: Vec<_> = clusters.extract_if(.., |it| !it.is_disjoint(&own)).collect();
-            let merged: BTreeSet<_> = touched.iter().flatten().chain(&own).copied().collect();
-            if fit(&merged) {
-                clusters.push(merged);
-                continue;
-            }
-            own.retain(|entry| !touched.iter().any(|cluster| cluster.contains(entry)));
-            clusters.extend(touched);
-            clusters.extend(fit(&own).then_some(own));
-        }
-        // An event on its own is better left to be packed.
-        clusters.retain(|cluster| cluster.len() > 1);
-        let ids = Group::free_ids(events);
-        let mut entries: Vec<_> =
-            events.chunk_by_mut(|earlier, later| later.continues(earlier)).collect();
-        for (cluster, id) in clusters.into_iter().zip(ids) {
-            for entry in cluster {
-                let group = Some(Group { id, rule: GroupRule::Weak });
-                entries[entry].iter_mut().for_each(|event| event.group = group);
-            }
-        }
-    }
 }
 
 /// Whether it can be in a group of core events. Only a leader can be pinned or exclusive.
-fn can_follow(event: &ResolvedEvent) -> bool {
+pub(super) fn can_follow(event: &ResolvedEvent) -> bool {
     !(event.options.pinned || event.options.exclusive)
         && event.sources.iter().all(|source| source.kind.is_core())
 }

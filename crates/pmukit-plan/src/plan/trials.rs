@@ -3,10 +3,11 @@
 //! The plan says what the CPU could count together. Only a trial tells what this machine will: a
 //! watchdog may hold a counter, and the kernel's generic events name none.
 
+use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{ResolvedEvent, SourceKind};
+use pmukit_core::{GroupRule, ResolvedEvent, SourceKind};
 
 use super::together::{self, Unit};
 use super::{PlanError, PlanOptions};
@@ -77,7 +78,17 @@ impl Target {
             _ => division.riders.extend(elsewhere.concat()),
         }
         unplanned.sort_unstable();
-        unplanned.into_iter().for_each(|unit| division.place(unit));
+        // A weak group is parted only if the machine will not run it even alone.
+        let weak_id = |unit: &Unit| {
+            events[unit[0]].group.filter(|it| it.rule == GroupRule::Weak).map(|it| it.id)
+        };
+        let mut groups = together::merge_by(unplanned.iter().cloned(), weak_id);
+        groups.retain(|it| weak_id(it).is_some() && (division.trial)(it) != Trial::Crowded);
+        let whole: BTreeSet<_> = groups.iter().filter_map(weak_id).collect();
+        for unit in together::merge_by(unplanned, |it| weak_id(it).filter(|id| whole.contains(id)))
+        {
+            division.place(unit);
+        }
         Ok(division.finish())
     }
 

@@ -20,6 +20,7 @@
 //! With the feature `serde`, [`Results`] serializes as the JSON of `pmukit stat --json`.
 //! An experiment installs no signal handler: stop it with a [`Cancel`].
 
+mod bottleneck;
 mod control;
 mod descriptors;
 #[cfg(feature = "serde")]

@@ -279,6 +279,9 @@ records! {
         /// The same for cores, dies, sockets, nodes or threads.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub shares: Vec<Share<MetricValue>>,
+        /// Its place in a top-down tree.
+        #[cfg_attr(feature = "serde", serde(flatten))]
+        pub node: Option<TreeNode>,
         /// Its formula, then what the names in that stand for. An interval does not repeat this.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "String::is_empty"))]
         pub formula: String,
@@ -290,6 +293,27 @@ records! {
         /// What a person should know before trusting it. An interval does not repeat this.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
         pub caveats: Vec<String>,
+    }
+
+    /// A metric's place in a top-down tree.
+    pub struct TreeNode {
+        /// The name of the metric above it.
+        pub parent: Option<String>,
+        /// Its depth, from 1.
+        pub level: u8,
+        /// What to do next, if it is its tree's bottleneck.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+        pub bottleneck: Option<Bottleneck>,
+    }
+
+    /// How to learn more of the metric that costs most.
+    pub struct Bottleneck {
+        /// The group of metrics that divides it further.
+        pub deeper: Option<String>,
+        /// Whether that group is in a file of the vendor's that has not been loaded.
+        pub needs_vendors_file: bool,
+        /// An event whose samples show where it arises, if there is a better one than cycles.
+        pub sample: Option<String>,
     }
 
     /// A metric's value, or the mean of several runs' values.

@@ -10,7 +10,7 @@ use super::passes::Division;
 use super::split::{Key, Splitter};
 use super::{
     Count, Drift, Encoding, EventResult, Execution, Interval, Mean, MetricResult, MetricValue,
-    OnCoreType,
+    OnCoreType, TreeNode, bottleneck,
 };
 use crate::metrics::Metric;
 use crate::{EventReading, Readings};
@@ -29,7 +29,7 @@ impl Job<'_> {
             self.asked.metrics.iter().filter_map(|it| self.metric(it, &events, &[length]));
         Interval {
             end_ns: nanoseconds(end),
-            metrics: metrics.collect(),
+            metrics: bottleneck::marked(metrics.collect(), &self.asked.metrics),
             events: events.iter().map(|event| event.result(&self.splitter)).collect(),
         }
     }
@@ -74,7 +74,8 @@ impl Job<'_> {
                 ..self.metric(metric, events, &times)?
             })
         };
-        self.asked.metrics.iter().filter_map(described).collect()
+        let results = self.asked.metrics.iter().filter_map(described).collect();
+        bottleneck::marked(results, &self.asked.metrics)
     }
 
     /// `metric` over `events`, whose runs took these times.
@@ -125,6 +126,11 @@ impl Job<'_> {
             total,
             cpus,
             shares,
+            node: (metric.level).map(|level| TreeNode {
+                parent: metric.parent.clone(),
+                level,
+                bottleneck: None,
+            }),
             formula: String::new(),
             whole: metric.entries().find_map(|entry| events.get(entry)?.first.whole()),
             events: metric.entries().collect(),

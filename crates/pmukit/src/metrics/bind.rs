@@ -39,13 +39,6 @@ pub(super) struct Binder<'a> {
     resolved: HashMap<String, Result<Vec<ResolvedEvent>, String>>,
 }
 
-/// Drops the metrics that the target lacks, unless it lacks them all.
-pub(super) fn prefer_available(metrics: &mut Vec<Metric>) {
-    if metrics.iter().any(|metric| metric.unavailable.is_none()) {
-        metrics.retain(|metric| metric.unavailable.is_none());
-    }
-}
-
 impl<'a> Binder<'a> {
     pub(super) fn new(catalogue: &'a Catalogue<'a>) -> Self {
         Self { catalogue, machine: Machine::new(catalogue.target), resolved: HashMap::new() }
@@ -72,7 +65,7 @@ impl<'a> Binder<'a> {
         if is_uniform || apart.iter().all(|own| own.unavailable.is_some()) {
             return Ok(vec![whole]);
         }
-        prefer_available(&mut apart);
+        apart.retain(|own| own.unavailable.is_none());
         Ok(apart)
     }
 
@@ -83,7 +76,9 @@ impl<'a> Binder<'a> {
         let mut metric = Metric::new(recipe);
         metric.core_type = core.filter(|_| alone).map(|core| core.perf_name.to_string());
         if let Some(core_type) = &metric.core_type {
-            metric.name = format!("{} ({core_type})", metric.name);
+            for name in metric.parent.iter_mut().chain([&mut metric.name]) {
+                *name = format!("{name} ({core_type})");
+            }
         }
         let program = match self.link(recipe, index, &mut metric) {
             Ok(program) => program,
@@ -108,10 +103,7 @@ impl<'a> Binder<'a> {
             Meaning::Event { .. } => Source::Unknown,
         };
         let sources: Vec<_> = meanings.iter().map(constant).collect();
-        let needed = program.needs(|operand| match &sources[operand] {
-            Source::Constant(value) => value.number().ok(),
-            _ => None,
-        });
+        let needed = program.needs(|operand| sources[operand].constant());
         for (operand, (meaning, source)) in meanings.into_iter().zip(sources).enumerate() {
             let mut input = Input { name: program.operands()[operand].clone(), source };
             match meaning {
@@ -141,6 +133,10 @@ impl<'a> Binder<'a> {
         let core = self.catalogue.target.cores().get(index).map_or("", |core| &core.pmu.name);
         let root = parse(recipe, core, metric)?;
         root.link(|name| {
+            #[cfg(feature = "files")]
+            if let Some(slots) = super::files::builtin_slots(recipe, name, core) {
+                return parse(&slots.into(), core, metric).map(Some);
+            }
             let Some(other) = self.referent(recipe, name, index) else { return Ok(None) };
             parse(other, core, metric).map(Some)
         })
@@ -168,7 +164,7 @@ impl<'a> Binder<'a> {
     fn meaning(&mut self, recipe: &Recipe, name: &str, only: Option<usize>) -> Meaning {
         if let Some(asked) = name.strip_prefix("has_event(").and_then(|it| it.strip_suffix(')')) {
             let has = match self.event(asked.into(), Syntax::Perf, false, only).source {
-                Source::Events { events, .. } => self.catalogue.target.fits(&events),
+                Source::Events { events, .. } => self.catalogue.can_count(&events),
                 _ => false,
             };
             return Meaning::Other(Source::Constant(Value::exact(has.into())));
@@ -178,7 +174,18 @@ impl<'a> Binder<'a> {
             _ if name.starts_with('#') => Meaning::Constant(name[1..].into()),
             #[cfg(feature = "files")]
             Origin::File(loaded) => super::files::meaning(self.catalogue, &loaded.record, name),
+            _ if name.ends_with(')') => Meaning::Constant(name.into()),
             _ => Meaning::Event { text: name.into(), syntax: Syntax::Perf, in_its_unit: true },
+        }
+    }
+
+    /// How `record` is to name this event or preset, unless it is missing or a sum.
+    pub(super) fn for_sampling(&mut self, name: &str, only: Option<usize>) -> Option<String> {
+        match self.event(name.into(), Syntax::Perf, false, only).source {
+            Source::Events { mut events, .. } if events[0].term.is_none() => {
+                Some(events.swap_remove(0).name)
+            }
+            _ => None,
         }
     }
 

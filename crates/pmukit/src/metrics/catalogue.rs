@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::ResolvedEvent;
+use pmukit_core::{Capabilities, ResolvedEvent};
 use pmukit_metrics::builtin::{self, Builtin};
 use pmukit_metrics::{Dialect, Formula};
 
 use super::bind::Binder;
+use super::tree::{self, Node};
 use super::{Metric, MetricError, MetricSet};
 use crate::Target;
 use crate::resolve::similar;
@@ -16,7 +17,9 @@ use crate::resolve::similar;
 #[derive(Debug)]
 pub struct Catalogue<'a> {
     pub(super) target: &'a Target,
-    recipes: Vec<Recipe>,
+    /// Whether the back end takes events that only the kernel has codes for.
+    has_kernels_events: bool,
+    pub(super) recipes: Vec<Recipe>,
     pub(super) index: Index,
     /// The vendor's metrics, which every name in `index` hides.
     pub(super) vendors: Index,
@@ -47,6 +50,20 @@ pub(super) struct Recipe {
     pub(super) unit: String,
     pub(super) groups: Vec<String>,
     pub(super) origin: Origin,
+    pub(super) node: Option<Node>,
+}
+
+impl From<Builtin> for Recipe {
+    fn from(metric: Builtin) -> Self {
+        Self {
+            name: metric.name.into(),
+            description: metric.description.into(),
+            unit: metric.unit.into(),
+            groups: metric.group.into_iter().map(String::from).collect(),
+            origin: Origin::Builtin(metric),
+            node: None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -80,20 +97,26 @@ impl<'a> Catalogue<'a> {
     /// The built-in metrics.
     pub fn new(target: &'a Target) -> Self {
         let mut catalogue = Self::empty(target);
-        catalogue.extend(builtin::all().filter(|it| !it.is_preset()).map(|metric| Recipe {
-            name: metric.name.into(),
-            description: metric.description.into(),
-            unit: metric.unit.into(),
-            groups: metric.group.into_iter().map(String::from).collect(),
-            origin: Origin::Builtin(metric),
-        }));
+        catalogue.extend(builtin::all().filter(|it| !it.is_preset()).map(Recipe::from));
         catalogue
     }
 
     /// No metrics at all.
     pub fn empty(target: &'a Target) -> Self {
         let (index, vendors, latencies) = Default::default();
-        Self { target, recipes: Vec::new(), index, vendors, latencies }
+        Self { target, has_kernels_events: true, recipes: Vec::new(), index, vendors, latencies }
+    }
+
+    /// Takes only events that a back end with these capabilities can count, where a metric has a
+    /// choice. Without this, the back end is taken to be perf_event.
+    pub fn for_backend(self, capabilities: Capabilities) -> Self {
+        Self { has_kernels_events: capabilities.contains(Capabilities::SOFTWARE_EVENTS), ..self }
+    }
+
+    pub(super) fn can_count(&self, events: &[ResolvedEvent]) -> bool {
+        let mut on_cores = events.iter().flat_map(|it| &it.sources).filter(|it| it.kind.is_core());
+        (self.has_kernels_events || on_cores.all(|source| source.request.is_some()))
+            && self.target.fits(events)
     }
 
     /// Adds a metric of the caller's own. Its formula may use events in perf's syntax, presets,
@@ -107,12 +130,14 @@ impl<'a> Catalogue<'a> {
             unit: unit.into(),
             groups: Vec::new(),
             origin: Origin::Defined(formula.into()),
+            node: None,
         }]);
         Ok(())
     }
 
     pub(super) fn extend(&mut self, recipes: impl IntoIterator<Item = Recipe>) {
         let mut groups = HashMap::<String, Vec<usize>>::new();
+        let first = self.recipes.len();
         for recipe in recipes {
             let (position, name) = (self.recipes.len(), recipe.name.to_lowercase());
             for group in &recipe.groups {
@@ -128,6 +153,7 @@ impl<'a> Catalogue<'a> {
             self.recipes.push(recipe);
         }
         self.index.groups.extend(groups);
+        self.index.groups.extend(tree::arrange(&mut self.recipes, first));
     }
 
     /// What `name` stands for on the type of core at `core`.
@@ -169,21 +195,41 @@ impl<'a> Catalogue<'a> {
         let events = self.beside_own_presets(events)?;
         let mut binder = Binder::new(self);
         let mut is_chosen = vec![false; self.recipes.len()];
-        let mut metrics = Vec::new();
+        let mut depths = vec![None; self.recipes.len()];
+        let mut chosen = Vec::new();
         for name in lists.iter().flat_map(|list| self.split(list.as_ref())) {
             let members = self.members(name).ok_or_else(|| self.unknown(name))?;
+            let depth = tree::depth_of(name);
             let mut bound = Vec::new();
-            for &member in
-                members.iter().filter(|&&it| !std::mem::replace(&mut is_chosen[it], true))
+            for &member in members {
+                depths[member] = depths[member].max(depth);
+                if !std::mem::replace(&mut is_chosen[member], true) {
+                    let metrics = binder.bind(&self.recipes[member])?;
+                    bound.extend(metrics.into_iter().map(|metric| (member, metric)));
+                }
+            }
+            if matches!(self.recipes[members[0]].origin, Origin::Builtin(_))
+                && bound.iter().any(|(_, metric)| metric.unavailable.is_none())
             {
-                bound.append(&mut binder.bind(&self.recipes[member])?);
+                bound.retain(|(_, metric)| metric.unavailable.is_none());
             }
-            if matches!(self.recipes[members[0]].origin, Origin::Builtin(_)) {
-                super::bind::prefer_available(&mut bound);
+            if depth.is_some() {
+                bound.sort_by_key(|(_, metric)| self.core_of(metric));
             }
-            metrics.append(&mut bound);
+            chosen.append(&mut bound);
         }
+        let with_leads = |(member, metric): (usize, Metric)| {
+            let core = self.core_of(&metric);
+            let leads = depths[member].and_then(|it| self.leads(&mut binder, member, core, it));
+            Metric { leads, ..metric }
+        };
+        let metrics = chosen.into_iter().map(with_leads).collect();
         MetricSet::new(self.target, metrics, events)
+    }
+
+    fn core_of(&self, metric: &Metric) -> Option<usize> {
+        let core_type = metric.core_type.as_deref()?;
+        self.target.cores().iter().position(|core| core.perf_name == core_type)
     }
 
     /// A title from a file may hold a comma.

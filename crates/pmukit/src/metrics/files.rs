@@ -5,7 +5,8 @@ use std::path::Path;
 
 use pmukit_core::{ResolvedEvent, Status};
 use pmukit_events::files::{self, Diagnostic, FormulaKind as Kind, Metric as Record, Operand};
-use pmukit_metrics::{Dialect, Formula, FormulaError, Value, builtin};
+use pmukit_metrics::builtin::{self, Builtin};
+use pmukit_metrics::{Dialect, Formula, FormulaError, Value};
 
 use super::bind::Meaning;
 use super::catalogue::{Catalogue, Origin, Recipe};
@@ -14,16 +15,18 @@ use crate::Target;
 use crate::files::{Checkouts, Document, Origin as FileOrigin, TableError};
 use crate::resolve::Syntax;
 
-/// The fields of Intel's PERF_METRICS register, and the kernel's events for them.
-const PERF_METRICS: [(&str, &str); 8] = [
-    ("RETIRING", "topdown-retiring"),
-    ("BAD_SPECULATION", "topdown-bad-spec"),
-    ("FRONTEND_BOUND", "topdown-fe-bound"),
-    ("BACKEND_BOUND", "topdown-be-bound"),
-    ("HEAVY_OPERATIONS", "topdown-heavy-ops"),
-    ("BRANCH_MISPREDICTS", "topdown-br-mispredict"),
-    ("FETCH_LATENCY", "topdown-fetch-lat"),
-    ("MEMORY_BOUND", "topdown-mem-bound"),
+/// The fields of Intel's PERF_METRICS register, the kernel's events for them, and the built-in
+/// metrics that give them with or without that register.
+const PERF_METRICS: [[&str; 3]; 9] = [
+    ["PERF_METRICS.RETIRING", "topdown-retiring", "retiring-slots"],
+    ["PERF_METRICS.BAD_SPECULATION", "topdown-bad-spec", "speculation-slots"],
+    ["PERF_METRICS.FRONTEND_BOUND", "topdown-fe-bound", "frontend-slots"],
+    ["PERF_METRICS.BACKEND_BOUND", "topdown-be-bound", "backend-slots"],
+    ["PERF_METRICS.HEAVY_OPERATIONS", "topdown-heavy-ops", "heavy-slots"],
+    ["PERF_METRICS.BRANCH_MISPREDICTS", "topdown-br-mispredict", "mispredict-slots"],
+    ["PERF_METRICS.FETCH_LATENCY", "topdown-fetch-lat", "fetch-latency-slots"],
+    ["PERF_METRICS.MEMORY_BOUND", "topdown-mem-bound", "memory-slots"],
+    ["TOPDOWN.SLOTS:perf_metrics", "TOPDOWN.SLOTS", "pipeline-slots"],
 ];
 
 /// Intel's suffixes that take a number, and perf's terms for them.
@@ -135,6 +138,7 @@ impl Catalogue<'_> {
                 description: printable(&record.summary),
                 unit: printable(&record.unit),
                 groups: record.groups.iter().map(|group| printable(group)).collect(),
+                node: None,
             })
         };
         let sound = document.metrics().iter().map(|record| (record, None));
@@ -262,15 +266,24 @@ pub(super) fn meaning(catalogue: &Catalogue<'_>, record: &Record, name: &str) ->
     }
 }
 
+/// The built-in metric for `name` in one of Intel's formulas on `core`, if that is a count of slots
+/// or a part of one.
+pub(super) fn builtin_slots(recipe: &Recipe, name: &str, core: &str) -> Option<Builtin> {
+    let Origin::File(loaded) = &recipe.origin else { return None };
+    let field = PERF_METRICS.iter().find(|[field, ..]| *field == name);
+    let name = field.map_or(name, |[.., metric]| metric);
+    let is_ours = loaded.record.formula.kind == Kind::Intel && name.contains('-');
+    let helper = is_ours.then(|| builtin::find(name))??;
+    (!helper.is_preset() && helper.group.is_none() && helper.definition(core, "").is_some())
+        .then_some(helper)
+}
+
 /// One of Intel's event names, with its suffixes, in perf's syntax.
 fn intel(catalogue: &Catalogue<'_>, written: &str) -> Meaning {
     let absent = |why: String| Meaning::Other(Source::Absent(why));
-    let mut words = written.split(':');
-    let mut name = words.next().unwrap_or(written);
-    if let Some(field) = name.strip_prefix("PERF_METRICS.") {
-        name =
-            PERF_METRICS.iter().find(|(known, _)| *known == field).map_or(name, |(_, event)| event);
-    }
+    let field = PERF_METRICS.iter().find(|[field, ..]| *field == written);
+    let mut words = field.map_or(written, |[_, event, _]| event).split(':');
+    let name = words.next().unwrap_or(written);
     let (mut terms, mut levels) = (String::new(), String::new());
     for suffix in words.map(str::to_ascii_lowercase) {
         let term = TERMS.iter().find_map(|(start, term)| {

@@ -29,6 +29,9 @@ mod machine;
 mod set;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tree;
+
+use std::collections::HashSet;
 
 use pmukit_core::ResolvedEvent;
 pub use pmukit_metrics::builtin::Definition;
@@ -57,6 +60,10 @@ pub struct Metric {
     pub groups: Vec<String>,
     /// perf's name for a PMU, if it covers only that type of core of a hybrid part.
     pub core_type: Option<String>,
+    /// The metric above it in a top-down tree.
+    pub parent: Option<String>,
+    /// Its depth from 1, if it is in such a tree.
+    pub level: Option<u8>,
     /// Its name and formula, then what its aliases and the metrics in it stand for.
     pub formulas: Vec<(String, String)>,
     /// What the formula's value is multiplied by.
@@ -70,6 +77,8 @@ pub struct Metric {
     inputs: Vec<Input>,
     /// Its events are right only if they count at the same times.
     is_indivisible: bool,
+    /// It has these if it was chosen with all its siblings and ancestors.
+    pub(crate) leads: Option<tree::Leads>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +106,12 @@ enum Source {
     Unused,
 }
 
+impl Source {
+    fn constant(&self) -> Option<f64> {
+        if let Self::Constant(value) = self { value.number().ok() } else { None }
+    }
+}
+
 impl Metric {
     fn new(recipe: &catalogue::Recipe) -> Self {
         Self {
@@ -105,6 +120,8 @@ impl Metric {
             unit: recipe.unit.clone(),
             groups: recipe.groups.clone(),
             core_type: None,
+            parent: recipe.node.as_ref().and_then(|node| node.parent.clone()),
+            level: recipe.node.as_ref().map(|node| node.level),
             formulas: Vec::new(),
             scale: 1.0,
             caveats: Vec::new(),
@@ -112,21 +129,26 @@ impl Metric {
             program: None,
             inputs: Vec::new(),
             is_indivisible: false,
+            leads: None,
         }
     }
 
     /// Each event or preset that it counts, by name, with the events behind it.
     pub fn inputs(&self) -> impl Iterator<Item = (&str, &[ResolvedEvent])> {
-        self.inputs.iter().filter_map(|input| match &input.source {
-            Source::Events { events, .. } => Some((&*input.name, &events[..])),
+        let mut seen = HashSet::new();
+        self.inputs.iter().filter_map(move |Input { name, source }| match source {
+            Source::Events { events, .. } if seen.insert(name) => Some((&**name, &events[..])),
             _ => None,
         })
     }
 
     /// The positions of its inputs among the readings of its set's events.
     pub fn entries(&self) -> impl Iterator<Item = usize> {
-        self.inputs.iter().filter_map(|input| match input.source {
-            Source::Events { entry, .. } if self.unavailable.is_none() => Some(entry),
+        let mut seen = HashSet::new();
+        self.inputs.iter().filter_map(move |input| match input.source {
+            Source::Events { entry, .. } if self.unavailable.is_none() => {
+                seen.replace(entry).is_none().then_some(entry)
+            }
             _ => None,
         })
     }

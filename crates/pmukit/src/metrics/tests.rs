@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pmukit_core::{
-    Admission, Backend, Capabilities, Failure, Finding, GroupRule, Part, Privilege, ResolvedEvent,
-    Scope, Session, Status, Tally,
+    Admission, Backend, Capabilities, Failure, Finding, GroupRule, Part, Privilege, Reading,
+    ResolvedEvent, Scope, Session, Status, Tally,
 };
 
 use super::{Catalogue, MetricError};
@@ -209,6 +209,48 @@ fn inputs_are_counted_once_and_together() {
         let groups: Vec<_> = metric.entries().map(|entry| events[entry].group.unwrap()).collect();
         assert_eq!(groups[0], groups[1], "{}", metric.name);
     }
+}
+
+#[test]
+fn an_input_is_counted_again_for_each_group_that_needs_it() {
+    let zen4 = Target::named("zen4").unwrap();
+    let mut catalogue = Catalogue::new(&zen4);
+    catalogue.define("two", "", "(r1 + r2 + r3) / r9 - (r4 + r5 + r6) / r9").unwrap();
+    catalogue.define("wide", "", "(r1 + r2 + r3 + r4 + r5 + r6) / r9").unwrap();
+    let set = catalogue.select("two,wide").unwrap();
+    let events = set.events();
+    let names: Vec<_> = events.iter().map(|it| (&*it.name, it.group.unwrap().id)).collect();
+    let [first, second] = [["r1", "r2", "r3", "r9"], ["r4", "r5", "r6", "r9"]];
+    assert_eq!(names, [first.map(|it| (it, 0)), second.map(|it| (it, 1))].concat());
+
+    // The second group counts while the program is ten times as busy.
+    let reading = |entry: usize| (Reading::exact(if entry < 4 { 1 } else { 10 }), None);
+    let [two, wide] = set.metrics() else { panic!() };
+    assert_eq!(two.evaluate(reading, Duration::ZERO).value, Some(0.0));
+    assert_eq!((two.caveats.len(), wide.caveats.len()), (0, 1));
+}
+
+#[test]
+fn a_group_that_the_user_wrote_stays_whole() {
+    let zen4 = Target::named("zen4").unwrap();
+    let given = zen4.resolve("{r1,r2,r3,r4,r5,cycles}", Syntax::Perf).unwrap();
+    let events = Catalogue::new(&zen4).select_beside(&["ipc"], given.clone()).unwrap().events();
+    assert!(events.iter().zip(&given).all(|(event, given)| event.group == given.group));
+    assert!(events.len() == 8 && events[6].group.is_some() && events[6].group == events[7].group);
+}
+
+#[test]
+fn each_type_of_core_has_a_tree_of_its_own() {
+    let set = Catalogue::new(&Target::named("alderlake").unwrap()).select("topdown2").unwrap();
+    let mut path: Vec<&String> = Vec::new();
+    for metric in set.metrics() {
+        path.truncate(usize::from(metric.level.unwrap()) - 1);
+        assert_eq!(metric.parent.as_ref(), path.last().copied(), "{}", metric.name);
+        path.push(&metric.name);
+    }
+    let on =
+        |core_type| set.metrics().iter().filter(move |it| it.name.ends_with(core_type)).count();
+    assert_eq!((on("(cpu_core)"), on("(cpu_atom)")), (12, 10));
 }
 
 #[test]

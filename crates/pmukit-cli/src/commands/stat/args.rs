@@ -24,7 +24,7 @@ pub(crate) struct Args {
     pub(super) cgroups: Cgroups,
     #[command(flatten)]
     pub(super) events: EventArgs,
-    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, energy and os; may be repeated
+    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, topdown2, energy and os; may be repeated
     #[arg(short = 'M', long = "metric", value_name = "METRICS")]
     pub(super) metrics: Vec<String>,
     /// Add the data caches; twice, the instruction cache and TLBs; three times, prefetches

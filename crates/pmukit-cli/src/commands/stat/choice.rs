@@ -63,7 +63,8 @@ pub(super) fn resolve(
     }
 
     let set = if !args.metrics.is_empty() {
-        args.metric_files.catalogue(target, &args.metrics)?.select_beside(&args.metrics, events)?
+        let catalogue = args.metric_files.catalogue(target, &args.metrics)?;
+        catalogue.for_backend(capabilities).select_beside(&args.metrics, events)?
     } else if shows_ratios {
         with_implied_metrics(target, events)?
     } else {

@@ -13,6 +13,7 @@ mod plot;
 mod progress;
 mod separated;
 mod text;
+mod tree;
 
 use std::io::{self, Write};
 
@@ -209,6 +210,7 @@ impl Args {
             }),
             None if self.json => Box::new(json::Json::new(self.rank.clone())),
             None => Box::new(text::Text {
+                metric_files: self.metric_files.paths.clone(),
                 has_events: !self.metric_only,
                 has_commas: !self.no_big_num,
                 has_colour: file.is_none()

@@ -1,12 +1,13 @@
 //! The results for a person.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use pmukit::experiment::{Count, EventResult, Interval, MetricResult, Results};
 use pmukit_core::{Privilege, Scope, Status, Whole};
 
-use super::Format;
 use super::cells::{self, Lines, Place};
+use super::{Format, tree};
 use crate::output::Align::{Left, Right};
 use crate::output::{CAUTION, Columns, FAINT, HEADING, one_line, rounded, with_commas};
 
@@ -17,6 +18,7 @@ pub(super) struct Text {
     pub(super) has_colour: bool,
     pub(super) has_commas: bool,
     pub(super) has_events: bool,
+    pub(super) metric_files: Vec<PathBuf>,
 }
 
 impl Text {
@@ -104,7 +106,7 @@ fn table(style: &Text, events: &[EventResult], metrics: &[MetricResult], time: &
     if time.is_empty() && !metrics.is_empty() && !events.is_empty() {
         table.row([""; 8]);
     }
-    for metric in metrics {
+    for (metric, label) in tree::labels(metrics) {
         for (cpu, value) in metric.lines() {
             let is_estimate = value.status == Status::Estimated;
             table.row([
@@ -112,7 +114,7 @@ fn table(style: &Text, events: &[EventResult], metrics: &[MetricResult], time: &
                 place(cpu),
                 aligned(value.value.map(rounded), value.status, width),
                 one_line(&metric.unit),
-                one_line(&metric.name),
+                label.clone(),
                 metric
                     .whole
                     .map(|it| format!("{FAINT}{}{FAINT:#}", all_of(it)))
@@ -165,7 +167,7 @@ fn summary(style: &Text, out: &mut dyn Write, results: &Results) -> io::Result<(
             if position == 0 { "\n" } else { "" }
         )?;
     }
-    Ok(())
+    tree::write_next_steps(out, results, &style.metric_files)
 }
 
 /// What `-v` adds. The line of counts is perf's: unscaled, then the times enabled and running.
