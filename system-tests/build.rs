@@ -10,6 +10,7 @@ const FIXTURES: &[(&str, &[&str])] = &[
     ("libpmc.so", &["-shared", "-fPIC", "fixtures/libpmc.c"]),
     ("libquarter.so", &["-g", "-shared", "-fPIC", "fixtures/quarter.c"]),
     ("stacks", &["-g", "-O2", "-fomit-frame-pointer", "fixtures/stacks.c", "-pthread"]),
+    ("watched", &["-fno-PIE", "-no-pie", "fixtures/watched.c"]),
     ("split", &["-g", "-fPIE", "-pie", "fixtures/split.c", "-pthread", "-ldl"]),
     ("split-fixed", &["-g", "-gz", "-fno-PIE", "-no-pie", "fixtures/split.c", "-pthread", "-ldl"]),
 ];

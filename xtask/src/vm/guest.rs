@@ -123,7 +123,7 @@ impl Guest {
                     has_perf: true,
                 },
                 emulator: Emulator::Bochs,
-                tests: &["guest", "x86_pmu", "msr_lab"],
+                tests: &["guest", "x86_pmu", "msr_lab", "perf_lines"],
                 has_command_line: true,
             },
         }
