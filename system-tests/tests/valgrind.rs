@@ -118,6 +118,17 @@ fn every_way_of_the_c_library_to_start_something_is_followed() {
 }
 
 #[test]
+fn signal_handlers_count_however_they_end() {
+    let bench = bench!();
+    bench.build("handler", include_str!("../fixtures/handler.c"), "-x c");
+    for way in ["return", "jump", "exec", "fork"] {
+        let [short, long] =
+            ["100000", "300000"].map(|turns| bench.instructions(&["./handler", turns, way]));
+        assert_eq!(long - short, 3 * 2 * 200_000, "{way}");
+    }
+}
+
+#[test]
 fn work_that_cannot_be_accounted_for_is_disturbed() {
     let bench = bench!();
     for (way, reason) in [("FORK", "a fork"), ("EXEC", "an exec")] {

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fs::{FileType, Mode, OFlags};
-use rustix::process::{DumpableBehavior, dumpable_behavior};
+use rustix::process::{DumpableBehavior, dumpable_behavior, geteuid};
 use tempfile::TempDir;
 
 use crate::ledger::Ledger;
@@ -47,8 +47,8 @@ impl Channel {
         let unique = folder.path().file_name().unwrap_or_default().display();
         let (log, dumps) = (format!("{unique}.log"), format!("{unique}.dumps"));
         // A pipe that has no reader blocks whoever opens it, so the way to it should end with this
-        // process. But nobody may look into a process that has gained privileges.
-        let way = if dumpable_behavior() == Ok(DumpableBehavior::Dumpable) {
+        // process.
+        let way = if is_open_to_children() {
             format!("/proc/{}/fd/{}", std::process::id(), handle.as_raw_fd())
         } else {
             std::path::absolute(&folder)?.to_string_lossy().replace('%', "%%")
@@ -104,6 +104,12 @@ impl Inbox {
         drain(&self.dumps, |bytes| self.ledger.feed_dumps(bytes));
         has_writers
     }
+}
+
+/// Whether they may look at this process's descriptors, which takes every privilege that it has.
+fn is_open_to_children() -> bool {
+    let is_plain = rustix::thread::capabilities(None).is_ok_and(|sets| sets.permitted.is_empty());
+    dumpable_behavior() == Ok(DumpableBehavior::Dumpable) && (is_plain || geteuid().is_root())
 }
 
 fn pipe(folder: &File, name: &str) -> io::Result<File> {

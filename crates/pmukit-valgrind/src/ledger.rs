@@ -94,7 +94,7 @@ mod tests {
             self.dumps += &format!(
                 "\npart: {part}\n\ndesc: Timerange: Basic block {start} - {end}\ndesc: Trigger: {trigger}\n\n\
                  positions: line\nevents: Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim\n\
-                 summary: {} 2\n\nfn=(1) main\n0 7 2\n\ntotals: 7 2\n",
+                 summary: {0} 2\n\nfn=(1) main\n0 {0} 2\n\ntotals: {0} 2\n",
                 10 * (end - start)
             );
             self
@@ -154,6 +154,15 @@ mod tests {
             run.dumps = run.dumps.replace(whole, torn);
             run.is_refused("1 sets of counts, and 0");
         }
+    }
+
+    #[test]
+    fn a_crash_of_valgrind_is_a_failure() {
+        let mut ledger = Ledger::default();
+        ledger.feed_log(
+            b"Callgrind: threads.c:247 (vgCallgrind_post_signal): Assertion 'x' failed.\n",
+        );
+        assert!(ledger.log.failure.unwrap().to_string().starts_with("Valgrind crashed"));
     }
 
     #[test]

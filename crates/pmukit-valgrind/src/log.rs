@@ -38,14 +38,19 @@ struct UnknownInstruction {
 
 impl Log {
     pub(crate) fn line(&mut self, line: &str) {
-        match split(line) {
-            Some((id, message)) => self.message(id, message),
-            None => {
-                if let Some((_, rest)) = line.split_once(": unhandled instruction") {
-                    self.undecoded =
-                        Some(rest.trim_start_matches(" bytes").trim_matches([':', ' ']).into());
-                }
-            }
+        if let Some((id, message)) = split(line) {
+            self.message(id, message);
+        } else if let Some((_, rest)) = line.split_once(": unhandled instruction") {
+            self.undecoded =
+                Some(rest.trim_start_matches(" bytes").trim_matches([':', ' ']).into());
+        } else if line.contains("): Assertion '") || line.ends_with("impossible' happened:") {
+            let remedy = if line.contains("post_signal") {
+                "it cannot follow this program's signals: for Go, set `GODEBUG=asyncpreemptoff=1`"
+            } else {
+                "try a newer Valgrind"
+            };
+            let message = format!("Valgrind crashed: {}", line.trim_end_matches([':', '.']));
+            self.failure.get_or_insert(Failure::new(Cause::System, message).with_remedy(remedy));
         }
     }
 
