@@ -147,6 +147,9 @@ fn what_changes_upstream_is_reported() {
         }
     }
     fs::write(scene.path(SKYLAKE), file.to_string()).unwrap();
+    let uncore = "mirrors/intel/SKL/events/skylake_uncore.json";
+    scene.replace(uncore, "UNC_ARB_TRK_REQUESTS.WRITES", "UNC_ARB_NEW");
+    scene.replace(uncore, "\"0x41\"", "\"0x42\"");
     let row = "GenuineIntel-6-2E,";
     let new_row = format!("GenuineIntel-6-FE,V1,/NEW/events/new_core.json,core,,,\n{row}");
     scene.replace("mirrors/intel/mapfile.csv", row, &new_row);
@@ -161,6 +164,8 @@ fn what_changes_upstream_is_reported() {
         "  removed FRONTEND_RETIRED.LATENCY_GE_1\n",
         "  changed ITLB.ITLB_FLUSH, encoding: code=0xae umask=0x1 -> code=0xae umask=0x2\n",
         "  changed LSD.UOPS, counters: on=0..3 no-smt=0..7 -> on=0..1 no-smt=0..7\n",
+        "intel/uncore/skylake:\n  added UNC_ARB_NEW\n  removed UNC_ARB_TRK_REQUESTS.WRITES\n",
+        "XCORE: uncore_cbox/event=0x22,umask=0x41/ -> uncore_cbox/event=0x22,umask=0x42/\n",
         "  GenuineIntel-6-FE (NEW/events/new_core.json)\n",
         "Cores without presets:\n",
         &format!(" -> {commit}\n"),

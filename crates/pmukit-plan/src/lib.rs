@@ -27,7 +27,8 @@
 //! | take a register's value apart | [`decode`] |
 //!
 //! The feature `all-tables` is on. Without it, name the families of CPU that you want: `intel`,
-//! `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy` and `other`.
+//! `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy` and `other`. The feature
+//! `uncore`, which is off, adds the vendors' names for events outside the cores.
 
 #![cfg_attr(not(test), no_std)]
 

@@ -12,7 +12,7 @@
 //! ```
 //!
 //! Nothing here allocates or parses. Each family of CPUs is a Cargo feature, and all are on by
-//! default.
+//! default. The feature `uncore`, which is off, adds [`Cpu::uncore_events`].
 
 #![no_std]
 
@@ -21,12 +21,14 @@ extern crate alloc;
 mod cpu;
 mod generated;
 mod record;
+mod uncore;
 
 use pmukit_core::table::EventTable;
 use pmukit_core::{CpuIdentity, Family};
 
 pub use cpu::{Cpu, DefaultEvent};
 pub use pmukit_core as vocabulary;
+pub use uncore::UncoreEvent;
 
 /// Every known CPU, family by family. The core types of a hybrid part are not listed apart.
 pub fn cpus() -> impl Iterator<Item = Cpu> + Clone {

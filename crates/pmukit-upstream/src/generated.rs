@@ -5,7 +5,7 @@ use crate::Upstream;
 /// The vendors' descriptions and metrics, at the revisions that the built-in tables come from.
 #[rustfmt::skip]
 pub const VENDORS: &[Upstream<'static>] = &[
-    Upstream { name: "intel", repository: "https://github.com/intel/perfmon.git", revision: "6dadedf3aa48", paths: "/mapfile.csv,/*/events/*_core.json,/*/metrics/*.json" },
+    Upstream { name: "intel", repository: "https://github.com/intel/perfmon.git", revision: "6dadedf3aa48", paths: "/mapfile.csv,/*/events/*_core.json,/*/events/*_uncore.json,/*/metrics/*.json" },
     Upstream { name: "linux", repository: "https://github.com/gregkh/linux.git", revision: "v6.12.122", paths: "/tools/perf/pmu-events/arch/,!/tools/perf/pmu-events/arch/x86/*/*,/tools/perf/pmu-events/arch/x86/amd*/*" },
     Upstream { name: "linux-recent", repository: "https://github.com/gregkh/linux.git", revision: "v7.3.8", paths: "/tools/perf/pmu-events/arch/" },
 ];

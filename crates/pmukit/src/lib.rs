@@ -29,7 +29,7 @@
 //! with an ELF parser), `serde` (results as JSON) and `snippet` (counting a few instructions) are off by default.
 //! `all-tables` is on; without it, name the families of CPU
 //! that you want: `intel`, `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy`
-//! and `other`.
+//! and `other`. `uncore`, which is off, adds the vendors' names for events outside the cores.
 //!
 //! Each stage is also a crate of its own, and
 //! [`vocabulary`] holds the types that they share.

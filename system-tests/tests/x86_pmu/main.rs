@@ -10,6 +10,7 @@ mod names;
 mod perf;
 mod registers;
 mod top_down;
+mod uncore;
 mod watchdog;
 
 use std::process::Command;

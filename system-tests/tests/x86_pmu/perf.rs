@@ -43,7 +43,11 @@ pub(crate) fn vendor_names(pmu: &str) -> Vec<String> {
     let events: Vec<Value> = serde_json::from_slice(&listing.stdout).unwrap();
     let is_wanted = |event: &&Value| {
         let unit = event["Unit"].as_str().unwrap_or_default();
-        event["Topic"].is_string() && (unit == pmu || unit == "default_core")
+        let is_a_cores = unit == "default_core" && pmu.starts_with("cpu");
+        event["Topic"].is_string()
+            && (unit.trim_end_matches(|c: char| c == '_' || c.is_ascii_digit()) == pmu
+                || unit == pmu
+                || is_a_cores)
     };
     let name = |event: &Value| event["EventName"].as_str().unwrap().to_owned();
     events.iter().filter(is_wanted).map(name).collect()

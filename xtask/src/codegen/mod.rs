@@ -7,6 +7,7 @@ pub(crate) mod merge;
 mod metrics;
 mod presets;
 mod render;
+mod uncore;
 mod validate;
 mod vendors;
 
@@ -38,7 +39,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let mut sources = catalogue::sources(&features).into_iter().map(load).collect::<Result<_>>()?;
     let needless = correct(&mut sources)?;
     ensure!(needless.is_empty(), "these corrections no longer apply: {}", needless.join("; "));
-    let mut files = generate(&features, &sources, &upstreams::load()?)?;
+    let load = |id: &str| Ok((id.to_string(), event_data::uncore::load(id)?));
+    let uncore =
+        catalogue::uncore_sources(&features).into_iter().map(load).collect::<Result<_>>()?;
+    let mut files = generate(&features, &sources, &uncore, &upstreams::load()?)?;
     files.extend(crate::registers::generate(&Files::new())?);
     if !args.check {
         event_data::write(&files)?;
@@ -67,6 +71,7 @@ pub(crate) fn correct(sources: &mut Sources) -> Result<Vec<String>> {
 pub(crate) fn generate(
     features: &[Feature],
     sources: &Sources,
+    uncore: &event_data::uncore::Sources,
     projects: &[Project],
 ) -> Result<Files> {
     let others = [
@@ -75,6 +80,10 @@ pub(crate) fn generate(
         (vendors::PATH, vendors::generate(projects)),
     ];
     let mut files = tables(features, sources)?;
+    let (module, rows) = uncore::generate(features, uncore)?;
+    for (name, text) in [("uncore.rs", module), ("uncore.txt", rows)] {
+        files.insert(event_data::root().join(TABLES).join(name), text.into_bytes());
+    }
     files.extend(others.map(|(path, text)| (event_data::root().join(path), text.into_bytes())));
     Ok(files)
 }

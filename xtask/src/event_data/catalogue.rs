@@ -25,6 +25,8 @@ pub(crate) struct Cpu {
     pub(crate) identities: Vec<Identities>,
     pub(crate) default_event: Option<DefaultEvent>,
     pub(crate) cores: Vec<Core>,
+    /// The source of its uncore events.
+    pub(crate) uncore: Option<String>,
 }
 
 #[derive(Clone)]
@@ -84,6 +86,12 @@ pub(crate) fn load() -> Result<Vec<Feature>> {
 /// Every source that the catalogue names.
 pub(crate) fn sources(features: &[Feature]) -> BTreeSet<&str> {
     cores(features).flat_map(Core::sources).collect()
+}
+
+/// Every source of uncore events that the catalogue names.
+pub(crate) fn uncore_sources(features: &[Feature]) -> BTreeSet<&str> {
+    let cpus = features.iter().flat_map(|feature| &feature.cpus);
+    cpus.filter_map(|cpu| cpu.uncore.as_deref()).collect()
 }
 
 pub(crate) fn cores(features: &[Feature]) -> impl Iterator<Item = &Core> {
@@ -166,6 +174,7 @@ fn set(cpu: &mut Cpu, core: &mut Core, word: &str) -> Result<()> {
         ("no-smt", set) => core.counters_without_smt = Some(counter_set(set)?),
         ("events", ids) => core.events = list(ids),
         ("names", ids) => core.names = list(ids),
+        ("uncore", id) => cpu.uncore = Some(id.into()),
         ("constraints", id) => core.constraints = Some(id.into()),
         _ => bail!("`{word}` is no fact about a CPU"),
     }

@@ -8,7 +8,7 @@ use super::catalogue::{self, Feature};
 use super::records::{self, Record};
 
 /// The first declares the names that the others define.
-const FILES: [&str; 6] = ["names", "intel-legacy", "intel", "amd", "arm", "power"];
+const FILES: [&str; 7] = ["names", "intel-legacy", "intel", "amd", "arm", "power", "uncore"];
 
 #[derive(Default)]
 pub(crate) struct Name {

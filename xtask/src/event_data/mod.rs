@@ -8,6 +8,7 @@ pub(crate) mod fields;
 pub(crate) mod metrics;
 mod records;
 pub(crate) mod source;
+pub(crate) mod uncore;
 pub(crate) mod upstreams;
 
 use std::collections::BTreeMap;

@@ -4,6 +4,7 @@
 
 mod libpfm;
 mod netburst;
+mod uncore;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pmukit_core::EventFlags;
 
 use crate::event_data::source::Source;
+use crate::event_data::uncore::Events;
 use crate::event_data::{catalogue, upstreams};
 use crate::update::Update;
 
@@ -32,6 +34,7 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { reference, only, libpfm }: Args) -> Result<()> {
     let (projects, features) = (upstreams::load()?, catalogue::load()?);
     let mut wanted = catalogue::sources(&features);
+    wanted.extend(catalogue::uncore_sources(&features));
     wanted.extend(crate::registers::PROJECTS);
     wanted.retain(|id| id.starts_with(&only) && !id.starts_with("own/"));
     ensure!(!wanted.is_empty(), "`--only {only}` matches no imported source that cpus/ names");
@@ -71,7 +74,7 @@ impl<'a> Importer<'a> {
     pub(crate) fn read(&mut self, name: &str) -> Result<Source> {
         // What follows a `-` tells two revisions of one project apart.
         let path = match self.project.split('-').next().unwrap_or_default() {
-            "intel" => intel_file(self.folder, name)?,
+            "intel" => intel_file(self.folder, name, "core")?,
             "linux" => {
                 let folder = self.folder.join(LINUX_EVENTS).join(name);
                 let file = folder.with_extension("json");
@@ -93,6 +96,16 @@ impl<'a> Importer<'a> {
         }
         Ok(source)
     }
+
+    /// `name` is `uncore/` and the upstream's name for a CPU.
+    pub(crate) fn read_uncore(&self, name: &str) -> Result<Events> {
+        let model = name.strip_prefix("uncore/").context("expected PROJECT/uncore/NAME")?;
+        let path = match self.project {
+            "intel" => intel_file(self.folder, model, "uncore")?,
+            _ => self.folder.join(LINUX_EVENTS).join("x86").join(model),
+        };
+        uncore::import(&path, model)
+    }
 }
 
 fn load(path: &Path) -> Result<Source> {
@@ -100,9 +113,9 @@ fn load(path: &Path) -> Result<Source> {
     Ok(Source::from(&document.table()))
 }
 
-/// Finds `*/events/NAME_core.json`, in any letter case.
-fn intel_file(perfmon: &Path, name: &str) -> Result<PathBuf> {
-    let wanted = format!("{name}_core.json");
+/// Finds `*/events/NAME_KIND.json`, in any letter case.
+fn intel_file(perfmon: &Path, name: &str, kind: &str) -> Result<PathBuf> {
+    let wanted = format!("{name}_{kind}.json");
     let models = fs::read_dir(perfmon).context(perfmon.display().to_string())?.flatten();
     let mut files = models.flat_map(|model| fs::read_dir(model.path().join("events"))).flatten();
     let found =

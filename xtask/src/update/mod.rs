@@ -13,7 +13,7 @@ use pmukit_upstream::{Checkout, Error, Upstream};
 use crate::event_data::catalogue::{self, Feature};
 use crate::event_data::source::Source;
 use crate::event_data::upstreams::{self, Project};
-use crate::event_data::{self, Files};
+use crate::event_data::{self, Files, uncore};
 use crate::{codegen, import, registers};
 
 #[derive(clap::Args)]
@@ -104,6 +104,7 @@ impl Args {
 pub(crate) struct Update<'a> {
     features: &'a [Feature],
     imported: BTreeMap<String, Source>,
+    uncore: uncore::Sources,
     files: Files,
     pins: Vec<String>,
     unlisted_models: Vec<String>,
@@ -113,8 +114,8 @@ pub(crate) struct Update<'a> {
 
 impl<'a> Update<'a> {
     pub(crate) fn new(features: &'a [Feature]) -> Self {
-        let (imported, files, pins, unlisted_models, doubts) = Default::default();
-        Self { features, imported, files, pins, unlisted_models, doubts }
+        let (imported, uncore, files, pins, unlisted_models, doubts) = Default::default();
+        Self { features, imported, uncore, files, pins, unlisted_models, doubts }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -125,18 +126,28 @@ impl<'a> Update<'a> {
     pub(crate) fn read(&mut self, project: &Project, folder: &Path, only: &str) -> Result<()> {
         self.files.extend(registers::import(project, folder)?);
         let mut importer = import::Importer::new(&project.name, folder);
-        for id in catalogue::sources(self.features).into_iter().filter(|id| id.starts_with(only)) {
+        let of_uncore = catalogue::uncore_sources(self.features);
+        for &id in catalogue::sources(self.features).union(&of_uncore) {
             let Some((_, name)) = id.split_once('/').filter(|(of, _)| *of == project.name) else {
                 continue;
             };
+            if !id.starts_with(only) {
+                continue;
+            }
             let header = format!(
                 "Facts about {name} from {}.\nWritten by `cargo xtask update`; upstreams.txt has the revision.",
                 project.credit
             );
-            let source = importer.read(name).with_context(|| format!("cannot import {id}"))?;
-            let text = source.text(&header).context(id.to_string())?;
+            let failed = || format!("cannot import {id}");
+            let text = if of_uncore.contains(id) {
+                let events = importer.read_uncore(name).with_context(failed)?;
+                uncore::text(&header, self.uncore.entry(id.into()).or_insert(events))
+            } else {
+                let source = importer.read(name).with_context(failed)?;
+                let source = self.imported.entry(id.into()).or_insert(source);
+                source.text(&header).context(id.to_string())?
+            };
             self.files.insert(event_data::source_path(id), text.into_bytes());
-            self.imported.insert(id.into(), source);
         }
         if only.is_empty() && !registers::PROJECTS.contains(&&*project.name) {
             self.unlisted_models.extend(maps::unlisted(folder, self.features)?);
@@ -153,13 +164,20 @@ impl<'a> Update<'a> {
             after.entry(id.into()).or_insert_with(|| committed.clone());
             before.insert(id.into(), committed);
         }
-        let changed: Vec<_> =
+        let mut changed: Vec<_> =
             before.keys().filter(|id| before[*id] != after[*id]).cloned().collect();
         codegen::correct(&mut before)?;
         let needless = codegen::correct(&mut after)?;
 
         report::section("Pins", &self.pins);
         report::events(self.features, &before, &after);
+        for id in catalogue::uncore_sources(self.features) {
+            let is_new = self.uncore.contains_key(id) && !event_data::source_path(id).exists();
+            let committed = if is_new { uncore::Events::new() } else { uncore::load(id)? };
+            let events = self.uncore.entry(id.into()).or_insert_with(|| committed.clone());
+            report::uncore(id, &committed, events);
+            changed.extend((committed != *events).then(|| id.to_owned()));
+        }
         report::section("Corrections that are now needless; delete them", &needless);
         self.unlisted_models.sort();
         self.unlisted_models.dedup();
@@ -173,7 +191,7 @@ impl<'a> Update<'a> {
             println!("{lack}, but its HEAD has the same facts.");
         }
 
-        self.files.extend(codegen::generate(self.features, &after, projects)?);
+        self.files.extend(codegen::generate(self.features, &after, &self.uncore, projects)?);
         self.files.extend(registers::generate(&self.files)?);
         self.files.insert(upstreams::path(), upstreams::text(projects)?.into_bytes());
         println!("{} files changed.", event_data::write(&self.files)?);

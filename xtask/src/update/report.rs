@@ -8,7 +8,7 @@ use pmukit_core::Family;
 use crate::codegen::{Sources, merge};
 use crate::event_data::catalogue::{self, Feature};
 use crate::event_data::source::{Row, Source};
-use crate::event_data::{fields, metrics};
+use crate::event_data::{fields, metrics, uncore};
 
 /// The words that say where an event can be counted, and those that only advise or describe.
 const COUNTERS: [&str; 3] = ["on", "no-smt", "alone"];
@@ -45,6 +45,20 @@ pub(super) fn events(features: &[Feature], before: &Sources, after: &Sources) {
             section(&core.name, &differences(&merge::table(core, before), &table));
         }
     }
+}
+
+/// Prints what changes in one source of uncore events.
+pub(super) fn uncore(id: &str, old: &uncore::Events, new: &uncore::Events) {
+    if old.is_empty() {
+        return println!("{id}: a new table of {} events", new.len());
+    }
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let lines = names.into_iter().filter_map(|name| match (old.get(name), new.get(name)) {
+        (Some(was), Some(is)) => (was != is).then(|| format!("changed {name}: {was} -> {is}")),
+        (None, _) => Some(format!("added {name}")),
+        (_, None) => Some(format!("removed {name}")),
+    });
+    section(id, &lines.collect::<Vec<_>>());
 }
 
 fn differences(old: &Source, new: &Source) -> Vec<String> {

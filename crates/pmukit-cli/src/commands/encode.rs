@@ -37,6 +37,9 @@ struct Encoded<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     translation: Option<String>,
+    /// An uncore event as `pmu/terms/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition: Option<String>,
     privilege: String,
     period: Option<u64>,
     /// The first of `sources`, which on most machines is the only one.
@@ -77,7 +80,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     let given = args.events.required()?;
     let target = args.target.target()?;
     let events = given.resolve(&target)?;
-    if let Some(failure) = events.iter().find_map(|event| event.unavailable.clone()) {
+    // Only a kernel can place an uncore event's terms, so for a named CPU they are the encoding.
+    let must_count = |event: &&_| target.sysfs().is_some() || definition(&target, event).is_none();
+    if let Some(failure) = events.iter().filter(must_count).find_map(|it| it.unavailable.clone()) {
         return Err(failure.into());
     }
     let mut translations = translate(&target, &given, args.to)?.into_iter();
@@ -102,6 +107,10 @@ pub(crate) fn run(args: Args) -> Outcome {
             .for_each(|warning| output::warn(format_args!("{}: {warning}", event.name)));
     }
     Ok(Exit::Success)
+}
+
+fn definition(target: &Target, event: &ResolvedEvent) -> Option<String> {
+    target.cpu()?.uncore_event(&event.name).map(|event| event.to_string())
 }
 
 fn translate(
@@ -153,6 +162,7 @@ fn encode<'a>(
     Encoded {
         name: &event.name,
         translation,
+        definition: definition(target, event),
         privilege: event.privilege.unwrap_or_default().to_string(),
         period: event.period.map(u64::from),
         first: sources.first().cloned(),
@@ -168,6 +178,10 @@ fn render(out: &mut dyn Write, event: &Encoded<'_>, is_first: bool) -> io::Resul
         .filter(|(letter, _)| event.privilege.contains(*letter))
         .map(|level| level.1)
         .collect();
+    if let (Some(definition), []) = (&event.definition, &event.sources[..]) {
+        let gap = if is_first { "" } else { "\n" };
+        writeln!(out, "{gap}{HEADING}{}{HEADING:#}\n  perf  {definition}", event.name)?;
+    }
     for (position, source) in event.sources.iter().enumerate() {
         let gap = if is_first && position == 0 { "" } else { "\n" };
         writeln!(out, "{gap}{HEADING}{}{HEADING:#} {FAINT}on {}{FAINT:#}", event.name, source.pmu)?;
@@ -182,7 +196,9 @@ fn render(out: &mut dyn Write, event: &Encoded<'_>, is_first: bool) -> io::Resul
             ]);
         }
         columns.row(["perf".to_owned(), source.perf.map_or("no encoding".to_owned(), perf_line)]);
-        columns.row(["counts".to_owned(), levels.join(" and ")]);
+        if event.definition.is_none() {
+            columns.row(["counts".to_owned(), levels.join(" and ")]);
+        }
         if let Some(period) = event.period {
             columns.row(["period".to_owned(), output::with_commas(period)]);
         }

@@ -21,7 +21,7 @@ const WIDEST_ALIGNED_NAME: usize = 48;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Show only what has this in its name or description, in any letter case; `*` stands for anything. `hw`, `sw`,
-    /// `presets` and `metrics` choose those sections, and `groups` shows a POWER CPU's
+    /// `uncore`, `presets` and `metrics` choose those sections, and `groups` shows a POWER CPU's
     pattern: Option<String>,
     #[command(flatten)]
     target: TargetArgs,
@@ -72,7 +72,7 @@ struct Section {
 #[derive(Default, Serialize)]
 struct Entry {
     name: String,
-    /// `hardware`, `software`, `cache`, `free-running`, `table`, `kernel`, `preset`, `metric` or `group`.
+    /// `hardware`, `software`, `cache`, `free-running`, `table`, `uncore`, `kernel`, `preset`, `metric` or `group`.
     kind: &'static str,
     pmu: Option<String>,
     other_names: Vec<String>,
@@ -81,7 +81,7 @@ struct Entry {
     needs_mask: bool,
     deprecated: bool,
     description: Option<String>,
-    /// The kernel's terms for one of its own events, or a group's event on each counter.
+    /// The terms of an uncore event or of one of the kernel's own, or a group's event on each counter.
     definition: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     groups: Vec<String>,
@@ -112,6 +112,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     let kind = match args.pattern.as_deref().map(fold).as_deref() {
         Some("hw" | "hardware") => Some("hardware"),
         Some("sw" | "software") => Some("software"),
+        Some("uncore") => Some("uncore"),
         Some("preset" | "presets") => Some("preset"),
         Some("metric" | "metrics") => Some("metric"),
         Some("groups") => Some("group"),
@@ -169,6 +170,7 @@ fn sections(
         target.knowledge() == Knowledge::File && target.cpu().is_none() && target.sysfs().is_none();
     let mut sections = if is_file_alone { Vec::new() } else { builtin_sections() };
     sections.extend(target.cores().iter().map(|core| table_section(target, core, descriptions)));
+    sections.push(uncore_section(target, descriptions));
     sections.push(kernel_section(target));
     let libpmc = target.libpmc_names().into_iter();
     sections.push(Section {
@@ -249,6 +251,21 @@ fn table_section(target: &Target, core: &Core, descriptions: &Descriptions) -> S
         (_, None) => format!("Events of {} ({})", core.pmu.name, core.perf_name),
         (_, Some(cpus)) => format!("Events of {} ({}, CPUs {cpus})", core.pmu.name, core.perf_name),
     };
+    Section { title, entries: entries.collect() }
+}
+
+fn uncore_section(target: &Target, descriptions: &Descriptions) -> Section {
+    let events = target.cpu().into_iter().flat_map(|cpu| cpu.uncore_events());
+    let entries = events.map(|event| Entry {
+        name: event.name.into(),
+        kind: "uncore",
+        pmu: Some(event.pmu.into()),
+        deprecated: event.is_deprecated,
+        description: descriptions.of_uncore(event.name).map(String::from),
+        definition: Some(event.to_string()),
+        ..Entry::default()
+    });
+    let title = format!("Uncore events of {}, which count whatever runs", target.name());
     Section { title, entries: entries.collect() }
 }
 

@@ -113,3 +113,17 @@ fn events_need_no_flag_where_no_command_is_run() {
         pmukit().args([command, "--cpu", "core2", "mul", "-e", "div"]).assert().code(2);
     }
 }
+
+#[test]
+fn a_named_cpus_uncore_event_is_shown_as_its_terms() {
+    let definition = "uncore_imc/event=0x5,umask=0xcf/";
+    let on_spr = |command| json(&[command, "--cpu", "spr", "unc_m_cas_count.rd"]);
+    assert_eq!(on_spr("encode")["events"][0]["definition"], definition);
+    assert_eq!(on_spr("list")["events"][0]["definition"], definition);
+    assert_eq!(on_spr("info")["uncore"]["definition"], definition);
+    pmukit()
+        .args(["encode", "--cpu", "zen4", "umc_cas_cmd.wr"])
+        .assert()
+        .success()
+        .stdout_eq("umc_cas_cmd.wr\n  perf  amd_umc/event=0xa,rdwrmask=0x2/\n");
+}

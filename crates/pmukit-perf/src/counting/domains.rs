@@ -29,15 +29,21 @@ pub(super) struct Domains {
 
 impl Domains {
     /// `None` for a PMU that belongs to no level, such as a device's.
-    pub(super) fn of(mask: &CpuSet, sysfs: &Sysfs) -> Option<Self> {
+    pub(super) fn of(pmu: &str, mask: &CpuSet, sysfs: &Sysfs) -> Option<Self> {
         let online = sysfs.online_cpus()?;
+        // Each of AMD's memory controllers is a PMU, whose mask names only its own socket.
+        let is_one_sockets = pmu.starts_with("amd_umc");
         LEVELS.into_iter().find_map(|(whole, kind, file)| {
             let each = mask.iter().map(|cpu| Some((cpu, sharers(sysfs, cpu, file)?)));
             let each: Vec<_> = each.collect::<Option<_>>()?;
             let mut covered: Vec<_> = each.iter().flat_map(|(_, cpus)| cpus.iter()).collect();
             covered.retain(|&cpu| online.contains(cpu));
             covered.sort_unstable();
-            covered.into_iter().eq(online.iter()).then_some(Self { whole, kind, each })
+            (is_one_sockets || covered.into_iter().eq(online.iter())).then_some(Self {
+                whole,
+                kind,
+                each,
+            })
         })
     }
 
@@ -84,15 +90,17 @@ mod tests {
     #[test]
     fn only_the_domains_of_the_chosen_cpus_are_counted_and_each_once() {
         let root = two_sockets();
-        let opened = |mask: &str, chosen: &str| {
-            let domains = Domains::of(&mask.parse().unwrap(), &Sysfs::at(root.path()))?;
+        let opened = |pmu: &str, mask: &str, chosen: &str| {
+            let domains = Domains::of(pmu, &mask.parse().unwrap(), &Sysfs::at(root.path()))?;
             let cpus = domains.one_cpu_each(&chosen.parse().unwrap());
             Some((domains.kind, cpus.iter().map(|cpu| cpu.0).collect::<Vec<_>>()))
         };
-        assert_eq!(opened("0-3", "0"), Some(("cores", vec![0])));
-        assert_eq!(opened("0-3", "1,5,6"), Some(("cores", vec![1, 6])));
-        assert_eq!(opened("0,2", "3,6-7"), Some(("sockets", vec![3])));
-        assert_eq!(opened("1,2", "0-7"), Some(("sockets", vec![1, 2])));
-        assert_eq!(opened("0", "7"), None);
+        assert_eq!(opened("cstate_core", "0-3", "0"), Some(("cores", vec![0])));
+        assert_eq!(opened("cstate_core", "0-3", "1,5,6"), Some(("cores", vec![1, 6])));
+        assert_eq!(opened("power", "0,2", "3,6-7"), Some(("sockets", vec![3])));
+        assert_eq!(opened("power", "1,2", "0-7"), Some(("sockets", vec![1, 2])));
+        assert_eq!(opened("i915", "0", "7"), None);
+        assert_eq!(opened("amd_umc_12", "2", "0,7"), Some(("sockets", vec![7])));
+        assert_eq!(opened("amd_umc_0", "0", "7"), Some(("sockets", vec![])));
     }
 }

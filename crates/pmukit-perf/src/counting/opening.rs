@@ -164,7 +164,7 @@ fn places_of(reach: Reach<'_>, places: &[Place], domains: Option<&Domains>) -> V
 }
 
 fn domains_of(reach: Reach<'_>, sysfs: &Sysfs) -> Option<Domains> {
-    if let Reach::Package(_, mask) = reach { Domains::of(mask, sysfs) } else { None }
+    if let Reach::Package(pmu, mask) = reach { Domains::of(pmu, mask, sysfs) } else { None }
 }
 
 fn descriptors(batch: &Batch<'_>, places: &[Place], sysfs: &Sysfs) -> usize {
@@ -296,14 +296,18 @@ impl<'a> Opening<'a> {
         }
         if package && self.opened.len() > first {
             let names = names(&batch.members, self.events);
-            self.notes.push(match domains {
+            let note = match domains {
                 Some(Domains { kind, .. }) => {
                     format!("{names} counts for whole {kind}, whatever runs on them")
                 }
                 None => {
                     format!("{names} counts all that its PMU sees, whichever CPU or task causes it")
                 }
-            });
+            };
+            // Each box of a PMU is a batch.
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
         }
         Ok(())
     }

@@ -67,6 +67,8 @@ fn event_names(target: &Target, syntax: Syntax, suffix: &str) -> impl Iterator<I
             _ => name.to_owned(),
         })
     });
+    let uncore = target.cpu.iter().flat_map(|cpu| cpu.uncore_events());
+    let listed = listed.chain(uncore.map(|event| event.name.to_ascii_lowercase()));
     Builtin::all().map(|(name, _)| name).chain(super::presets::names()).chain(listed)
 }
 

@@ -66,6 +66,8 @@ impl Target {
         let rows = self.cores().iter().flat_map(|core| core.table.iter());
         let rows =
             rows.filter(|(_, row)| !row.flags.intersects(hidden)).map(|(_, row)| row.name.into());
+        let uncore = self.cpu.iter().flat_map(|cpu| cpu.uncore_events());
+        let rows = rows.chain(uncore.filter(|it| !it.is_deprecated).map(|it| it.name.into()));
         let of_kernel = self.kernel_pmus().into_iter().flat_map(|pmu| {
             pmu.aliases().into_iter().map(move |alias| format!("{}/{}/", pmu.name(), alias.name))
         });

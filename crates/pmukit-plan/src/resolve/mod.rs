@@ -30,6 +30,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod uncore;
 mod wildcard;
 
 use alloc::string::{String, ToString};
@@ -119,7 +120,7 @@ impl Target {
         let mut events = Vec::new();
         for spec in parse(list, syntax) {
             let spec = spec?;
-            let found = self.find(&spec);
+            let found = self.find(&spec).or_else(|it| uncore::find(self, &spec).unwrap_or(Err(it)));
             if found.is_err()
                 && let Some(others) = kernel::tool(&spec).or_else(|| wildcard::expand(self, &spec))
             {

@@ -239,7 +239,7 @@ fn share(
 }
 
 /// Sets the alias's terms, and over them the user's, but for the one that names the event.
-fn fill(
+pub(super) fn fill(
     format: &Format,
     encoding: &mut PerfEncoding,
     spec: &Spec<'_>,
@@ -286,7 +286,7 @@ fn apply_alias(
     Ok(())
 }
 
-fn source(pmu: &KernelPmu, encoding: PerfEncoding) -> Source {
+pub(super) fn source(pmu: &KernelPmu, encoding: PerfEncoding) -> Source {
     let is_software = [PerfType::SOFTWARE, PerfType::TRACEPOINT].contains(&pmu.perf_type());
     let kind = if is_software { SourceKind::Software } else { SourceKind::Other };
     let mut source = Source::new(pmu.name().to_owned().into(), kind);

@@ -19,6 +19,8 @@ mod intel_legacy;
 mod other;
 #[cfg(feature = "power-legacy")]
 mod power_legacy;
+#[cfg(feature = "uncore")]
+pub(crate) mod uncore;
 
 pub(crate) static FAMILIES: &[crate::record::CpuFamily] = &[
     #[cfg(feature = "intel")]

@@ -13,6 +13,8 @@ use crate::{Core, Knowledge, Target};
 pub struct Descriptions {
     /// By the core's name and the event's, in capitals: the summary and the details.
     texts: HashMap<(String, String), (String, String)>,
+    /// By the event's name, in capitals.
+    uncore: HashMap<String, String>,
     can_be_fetched: bool,
 }
 
@@ -21,6 +23,11 @@ impl Descriptions {
     pub fn get(&self, core: &Core, event: &str) -> Option<Description<'_>> {
         let (summary, details) = self.texts.get(&key(core, event))?;
         Some(Description { summary, details })
+    }
+
+    /// What is said of an uncore event.
+    pub fn of_uncore(&self, event: &str) -> Option<&str> {
+        self.uncore.get(&event.to_ascii_uppercase()).map(String::as_str)
     }
 
     /// Whether none was found.
@@ -34,6 +41,8 @@ impl Descriptions {
     }
 
     fn add(&mut self, core: &Core, document: &Document) {
+        let uncore = document.uncore_events().iter().filter(|event| !event.summary.is_empty());
+        self.uncore.extend(uncore.map(|it| (it.name.to_ascii_uppercase(), plain(&it.summary))));
         for (name, core_pmu, Description { summary, details }) in document.row_descriptions() {
             let (summary, details) =
                 if summary.is_empty() { (details, "") } else { (summary, details) };
@@ -54,7 +63,7 @@ impl Descriptions {
     ) -> Result<(), LoadError> {
         for core in cores {
             self.can_be_fetched |= checkouts.is_empty() && has_vendors_files(core);
-            let mapped = checkouts.mapped(&core.pmu, &["core", "hybridcore"])?;
+            let mapped = checkouts.mapped(&core.pmu, &["core", "hybridcore", "uncore"])?;
             for path in mapped.into_iter().chain(checkouts.named(target)) {
                 self.add(core, &load(path)?);
             }

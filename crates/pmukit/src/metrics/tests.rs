@@ -363,3 +363,46 @@ fn a_name_that_each_type_of_core_defines_keeps_both_meanings() {
     let expected = ["slots (cpu_atom): 50.000", "slots (cpu_core): 60.000"];
     check(&loaded(&alderlake, "m.json", linux), "slots", Scripted(&[("", 10)]), &expected);
 }
+
+#[test]
+fn memory_bandwidth_is_that_of_all_controllers_on_every_type_of_core() {
+    // 64 bytes in MiB, as Linux writes it.
+    let line = "6.103515625e-5";
+    for (cpu, pmu, [read, write], expected) in [
+        ("skylakex", "uncore_imc", ["cas_count_read", "cas_count_write"], [192.0, 64.0]),
+        ("alderlake", "uncore_imc_free_running", ["data_read", "data_write"], [192.0, 64.0]),
+        ("arrowlake", "uncore_imc_free_running", ["data_read", "data_write"], [192.0, 64.0]),
+        ("sapphirerapids", "uncore_imc", ["", ""], [192.0, 64.0]),
+        // Each controller counts its two subchannels apart.
+        ("graniterapids", "uncore_imc", ["", ""], [384.0, 128.0]),
+        ("zen4", "amd_umc", ["", ""], [192.0, 64.0]),
+    ] {
+        let mut files = Vec::new();
+        for number in 0..2 {
+            let mut add = |file: &str, text: &str| {
+                files
+                    .push((format!("bus/event_source/devices/{pmu}_{number}/{file}"), text.into()));
+            };
+            add("type", &format!("2{number}"));
+            add("format/event", "config:0-7");
+            add("format/umask", "config:8-15");
+            add("format/rdwrmask", "config:8-9");
+            for (name, terms) in [(read, "event=1"), (write, "event=2")] {
+                add(&format!("events/{name}"), terms);
+                add(&format!("events/{name}.scale"), line);
+            }
+        }
+        let target = Target::from(pmukit_plan::Target::named(cpu).unwrap().with_kernel(files));
+        let set = Catalogue::new(&target).select("memory").unwrap();
+        let script = Scripted(&[
+            ("read", 3_000_000),
+            (".RD", 3_000_000),
+            (".rd", 3_000_000),
+            ("", 1_000_000),
+        ]);
+        let readings = run(&mut open(cpu, script, set.events()));
+        let values = set.evaluate(&readings, Duration::from_secs(2));
+        let values: Vec<_> = values.iter().map(|it| it.value.map(f64::round)).collect();
+        assert_eq!(values, expected.map(Some), "{cpu}");
+    }
+}

@@ -20,7 +20,17 @@ pub(super) struct EventInfo<'a> {
     /// Why this target cannot count it.
     pub(super) unavailable: Option<String>,
     pub(super) warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) uncore: Option<UncoreInfo<'a>>,
     pub(super) sources: Vec<SourceInfo<'a>>,
+}
+
+/// What the table says of an uncore event, whichever boxes this machine has.
+#[derive(Serialize)]
+pub(super) struct UncoreInfo<'a> {
+    pub(super) definition: String,
+    pub(super) description: Option<&'a str>,
+    pub(super) deprecated: bool,
 }
 
 /// The event on one PMU.
@@ -97,6 +107,7 @@ impl<'a> EventInfo<'a> {
             scale: None,
             unavailable: None,
             warnings: Vec::new(),
+            uncore: None,
             sources,
         }
     }
@@ -125,6 +136,7 @@ impl<'a> EventInfo<'a> {
             warnings: event.warnings.clone(),
             ..Self::new(target, &event.name, sources.collect())
         }
+        .with_uncore(target, descriptions)
     }
 
     /// What the tables hold under a name that does not resolve, if anything.
@@ -154,7 +166,20 @@ impl<'a> EventInfo<'a> {
             (info.event.is_some() || !info.masks.is_empty()).then_some(info)
         };
         let sources: Vec<_> = target.cores().iter().filter_map(source).collect();
-        (!sources.is_empty()).then(|| Self::new(target, name, sources))
+        let info = Self::new(target, name, sources).with_uncore(target, descriptions);
+        (!info.sources.is_empty() || info.uncore.is_some()).then_some(info)
+    }
+
+    fn with_uncore(mut self, target: &Target, descriptions: &'a Descriptions) -> Self {
+        if let Some(event) = target.cpu().and_then(|cpu| cpu.uncore_event(self.name)) {
+            self.uncore = Some(UncoreInfo {
+                definition: event.to_string(),
+                description: descriptions.of_uncore(event.name),
+                deprecated: event.is_deprecated,
+            });
+            (self.unit, self.scale) = event.unit.map(|it| (it.name.into(), it.scale)).unzip();
+        }
+        self
     }
 }
 

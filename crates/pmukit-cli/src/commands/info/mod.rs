@@ -57,7 +57,8 @@ pub(crate) fn run(args: Args) -> Outcome {
         output::print_json(&info)?;
     } else {
         let is_undescribed = descriptions.can_be_fetched()
-            && info.sources.iter().any(|it| it.event.is_some() || !it.masks.is_empty());
+            && (info.uncore.is_some()
+                || info.sources.iter().any(|it| it.event.is_some() || !it.masks.is_empty()));
         output::print(|out| text::write(out, &info, is_undescribed))?;
     }
     Ok(Exit::Success)

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::event::{EventInfo, RouteInfo, SourceInfo};
+use super::event::{EventInfo, Perf, RouteInfo, SourceInfo, UncoreInfo};
 use crate::output::{Align, CAUTION, Columns, FAINT, HEADING, with_commas};
 
 pub(super) fn write(
@@ -11,7 +11,10 @@ pub(super) fn write(
     is_undescribed: bool,
 ) -> io::Result<()> {
     writeln!(out, "{HEADING}{}{HEADING:#} on {} ({})", info.name, info.cpu, info.knowledge)?;
-    for source in &info.sources {
+    if let Some(uncore) = &info.uncore {
+        write_uncore(out, info, uncore)?;
+    }
+    for source in info.sources.iter().filter(|_| info.uncore.is_none()) {
         writeln!(out)?;
         let is_repeated = |summary: &&str| source.details.is_some_and(|d| d.starts_with(summary));
         let summary = source.description.filter(|summary| !is_repeated(summary));
@@ -30,6 +33,46 @@ pub(super) fn write(
     Ok(())
 }
 
+/// A server has dozens of boxes, which differ only in their types.
+fn write_uncore(
+    out: &mut dyn Write,
+    info: &EventInfo<'_>,
+    uncore: &UncoreInfo<'_>,
+) -> io::Result<()> {
+    writeln!(out)?;
+    uncore.description.iter().try_for_each(|text| writeln!(out, "  {}\n", text.trim()))?;
+    let boxes = match &info.sources[..] {
+        [] => None,
+        [only] => Some(only.pmu.into()),
+        [first, .., last] => {
+            Some(format!("the sum of {}, from {} to {}", info.sources.len(), first.pmu, last.pmu))
+        }
+    };
+    let facts = [
+        ("Definition", Some(uncore.definition.clone())),
+        ("Boxes", boxes),
+        ("perf_event", info.sources.first().and_then(|source| source.perf.as_ref()).map(configs)),
+        ("Unit", unit(info)),
+        ("Properties", uncore.deprecated.then(|| "deprecated".into())),
+    ];
+    let mut columns = Columns::new([Align::Left, Align::Left]).indented(2);
+    for (label, value) in facts.into_iter().filter_map(|(label, value)| Some((label, value?))) {
+        columns.row([format!("{FAINT}{label}{FAINT:#}"), value]);
+    }
+    columns.write(out)
+}
+
+fn configs(perf: &Perf) -> String {
+    match perf.config1.0 {
+        0 => format!("config {:#x}", perf.config.0),
+        config1 => format!("config {:#x}, config1 {config1:#x}", perf.config.0),
+    }
+}
+
+fn unit(info: &EventInfo<'_>) -> Option<String> {
+    info.unit.as_ref().zip(info.scale).map(|(unit, scale)| format!("{scale:e} {unit}"))
+}
+
 fn facts(info: &EventInfo<'_>, source: &SourceInfo<'_>) -> Columns {
     let mut columns = Columns::new([Align::Left, Align::Left]).indented(2);
     let mut fact = |label: &str, value: Option<String>| {
@@ -44,12 +87,9 @@ fn facts(info: &EventInfo<'_>, source: &SourceInfo<'_>) -> Columns {
     }
     fact("Without SMT", source.counters_without_smt.map(|set| format!("counters {set}")));
     fact("Settings", Some(source.settings.join(", ")));
-    let perf = source.perf.as_ref().map(|perf| match perf.config1.0 {
-        0 => format!("type {}, config {:#x}", perf.kind, perf.config.0),
-        config1 => format!("type {}, config {:#x}, config1 {config1:#x}", perf.kind, perf.config.0),
-    });
+    let perf = source.perf.as_ref().map(|perf| format!("type {}, {}", perf.kind, configs(perf)));
     fact("perf_event", perf);
-    fact("Unit", info.unit.as_ref().zip(info.scale).map(|(unit, n)| format!("{n:e} {unit}")));
+    fact("Unit", unit(info));
     fact("Properties", Some(source.properties.join(", ")));
     fact("Least period", source.minimum_period.map(|period| with_commas(period.into())));
     fact("Usual period", source.default_period.map(|period| with_commas(period.into())));

@@ -6,6 +6,7 @@ mod machine;
 mod other_tools;
 mod perf;
 mod properties;
+mod uncore;
 
 use std::fmt::Write;
 
