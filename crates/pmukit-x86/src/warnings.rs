@@ -55,7 +55,9 @@ pub enum WarningKind {
     )]
     RefusedByLinux,
     /// A load latency event.
-    #[error("load latency events count only while they are sampled precisely")]
+    #[error(
+        "load latency events count only while sampled precisely, as by `pmukit record` with `:p`"
+    )]
     NeedsPebs,
     /// A filter on an event that only a fixed counter has.
     #[error("only a fixed counter has this event, and with a filter it cannot use one")]

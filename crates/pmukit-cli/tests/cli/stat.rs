@@ -58,6 +58,31 @@ Counts for `echo hello` on [..]
 }
 
 #[test]
+fn percore_is_counted_only_where_whole_cores_are() {
+    let first = |scope: &str| {
+        let words = format!("--json -o - {scope} -e cpu-clock/percore/,faults -- true");
+        let output = stat(&words)?.output().unwrap();
+        Some(serde_json::from_slice::<Value>(&output.stdout).ok()?["events"][0].clone())
+    };
+    let Some(of_task) = first("") else { return };
+    assert!(of_task["reason"].as_str().unwrap().contains("percore"), "{of_task}");
+    // Not every user may count CPUs.
+    let Some(by_core) = first("-a --per-core") else { return };
+    assert_eq!(by_core["status"], "measured");
+    assert_eq!(first("-a -A").unwrap()["status"], "unsupported");
+}
+
+#[test]
+fn an_event_that_could_only_read_zero_is_refused_once() {
+    let temporary = tempfile::tempdir().unwrap();
+    let words = "stat --simulate skx -o - -e cycles,mem-loads -- true".split(' ');
+    let output = pmukit().args(words).env("TMPDIR", temporary.path()).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("unsupported  mem-loads"), "{text}");
+    assert_eq!(text.matches("`pmukit record`").count(), 1, "{text}");
+}
+
+#[test]
 fn a_misspelt_event_is_underlined_with_a_suggestion() {
     pmukit().args(["stat", "-e", "faults,cycels", "true"]).assert().code(125).stderr_eq(str![[
         r#"

@@ -85,6 +85,14 @@ fn hex_list<T: TryFrom<u64>>(
 
 /// Reads the `##` line that follows a record's first.
 fn codes(reader: &mut Reader, source: &Arc<Source>, block: &[&str]) -> Option<Vec<u64>> {
+    // A record whose first line is damaged would pass for part of this one's description.
+    let has_codes = |line: &&&str| {
+        line.strip_prefix("##").is_some_and(|it| it.starts_with(|c: char| c.is_ascii_hexdigit()))
+    };
+    for stray in block.iter().skip(2).filter(has_codes) {
+        reader
+            .error(source.locate(stray), "a line of `#` and an index must come before these codes");
+    }
     let Some(list) = block.get(1).and_then(|line| line.strip_prefix("##")) else {
         reader.error(source.locate(block[0]), "a line of `##` and codes must follow this one");
         return None;

@@ -1,5 +1,6 @@
 //! From a name and its masks to the rows of a table.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -158,6 +159,9 @@ impl<'r, 'a> Masks<'r, 'a> {
             Syntax::Likwid if is_foreign() => {
                 likwid::respelt(self.event, self.table).and_then(row).or(found)
             }
+            Syntax::Perf if found.is_none() => {
+                respelt_offcore(self.event, self.table).and_then(row)
+            }
             _ => found,
         }
     }
@@ -221,6 +225,14 @@ impl<'r, 'a> Masks<'r, 'a> {
         let message = format_args!("{} has no event {}", self.pmu.name, self.event);
         self.event.error(Kind::UnknownEvent, message)
     }
+}
+
+/// The row of perf's `OFFCORE_RESPONSE.A.B`, where Intel's files spell it in one of two other ways.
+#[cold]
+fn respelt_offcore(name: Word<'_>, table: &EventTable) -> Option<EventId> {
+    let (request, response) = name.strip_prefix("OFFCORE_RESPONSE.")?.as_str().split_once('.')?;
+    (table.find(&format!("OFFCORE_RESPONSE:request={request}:response={response}")))
+        .or_else(|| table.find(&format!("OFFCORE_RESPONSE_0.{request}.{response}")))
 }
 
 /// The `EVENT` of `EVENT.MASK`.

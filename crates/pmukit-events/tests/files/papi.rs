@@ -82,6 +82,15 @@ fn a_name_keeps_each_counters_code_and_knows_its_groups() {
 }
 
 #[test]
+fn a_record_without_its_first_line_is_not_taken_for_a_description() {
+    let events = format!("{EVENTS}2,v,g,n,n,PM_LOST,x\n##1\n");
+    check_faults(
+        &[("events", &events), ("groups", POWER[2].1)],
+        &[("error events:21 ##1", "index")],
+    );
+}
+
+#[test]
 fn every_fault_of_a_power_folder_is_found_in_one_run() {
     let events = format!(
         "{EVENTS}#1,v,g,n,n,PM_AGAIN,x\n##1\n#2,v,g,n,n,PM_BAD,x\n##XY\n#3,PM_SHORT\n##1\n#4,v,g,n,n,PM_NONE,x\n"

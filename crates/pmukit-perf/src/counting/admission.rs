@@ -76,6 +76,11 @@ fn misleading_modifier(event: &ResolvedEvent, scope: &Scope) -> Option<Failure> 
         ("its PMU serves many CPUs, and cannot tell cgroups apart", "count it without one")
     } else if event.options.exclude_idle && matches!(scope, Scope::Cpus(_)) {
         ("the kernel would ignore `I` when counting, and include idle time", "leave `I` out")
+    } else if event.options.per_core && !matches!(scope, Scope::Cpus(_)) {
+        (
+            "a task's count would lack the other threads of the core, which `percore` asks for",
+            "count CPUs, as with `-a --per-core`, or leave `percore` out",
+        )
     } else if event.privilege.is_some_and(|levels| !levels.contains(Privilege::KERNEL))
         && any(|it| it.perf.is_some_and(|it| attributes::is_schedulers(&attributes::plain(it))))
     {

@@ -12,8 +12,7 @@ use super::{EventError, EventErrorKind as Kind, Syntax};
 use crate::spelling::similar;
 use crate::{Core, Encoder, Target};
 
-pub(super) const NEEDS_PRECISE: &str =
-    "this event counts reliably only while it is sampled precisely, with `:p`";
+pub(super) const NEEDS_PRECISE: &str = "this event counts reliably only while it is sampled precisely, as by `pmukit record` with `:p`";
 
 /// Adds to `error` the dialects in which its event is right, or else some names like the wrong one.
 pub(super) fn on_error(

@@ -261,7 +261,9 @@ impl Counters {
 
     /// What a person should know before trusting the counts, such as a group that had to be split.
     pub fn notes(&self) -> Vec<String> {
-        let warnings = self.set.events.iter().flat_map(|event| {
+        let events = self.set.events.iter().zip(self.session.admissions());
+        let counted = events.filter(|(_, it)| !matches!(it, pmukit_core::Admission::Refused(_)));
+        let warnings = counted.flat_map(|(event, _)| {
             event.warnings.iter().map(move |warning| format!("{}: {warning}", event.reading_name()))
         });
         warnings.chain(self.session.notes().iter().cloned()).collect()

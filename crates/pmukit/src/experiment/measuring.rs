@@ -14,7 +14,7 @@ use pmukit_core::{
 use super::following::Following;
 use super::input::Input;
 use super::passes::Division;
-use super::split::Splitter;
+use super::split::{Split, Splitter};
 use super::{
     Cpu, Drift, Ending, EventChoice, Execution, Experiment, Headroom, Listener, Options, Progress,
     Results, Shortfall, ShortfallKind, Subject, Watch,
@@ -79,6 +79,9 @@ impl<'a> Job<'a> {
             } else if is_cpu_time(event) && asked.interval.is_some() {
                 Failure::new(Cause::Unsupported, "it is known only at the command's end")
                     .with_remedy("in intervals, count `task-clock`")
+            } else if event.options.per_core && asked.split == Some(Split::Cpu) {
+                Failure::new(Cause::Unsupported, "`percore` has no value for one thread of a core")
+                    .with_remedy("use `--per-core`, or leave `percore` out")
             } else {
                 continue;
             };

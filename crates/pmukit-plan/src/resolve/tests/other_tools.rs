@@ -48,6 +48,18 @@ fn likwids_names_do_not_take_libpfms_meaning() {
     check(&cpu("snb"), Likwid, &[("L3_LAT_CACHE_MISS:PMC0", "4:0x412e u")]);
 }
 
+/// The values are those of Linux 6.12's tables.
+#[test]
+fn perfs_spellings_of_offcore_events_are_known() {
+    for (name, masks, expected) in [
+        ("clx", "DEMAND_DATA_RD.L3_HIT.HITM_OTHER_CORE", "4:0x1b7:0x10003c0001"),
+        ("nehalemep", "any_data.any_cache_dram:u", "4:0x1b7:0x7f11 u"),
+        ("westmereex", "ANY_DATA.ANY_DRAM", "4:0x1b7:0x6011"),
+    ] {
+        check(&cpu(name), Perf, &[(&format!("OFFCORE_RESPONSE.{masks}"), expected)]);
+    }
+}
+
 #[test]
 fn likwids_merge_is_part_of_the_event_below_it() {
     let zen3 = cpu("zen3");
