@@ -35,3 +35,24 @@ fn two_percent_more_page_faults_are_a_regression() {
     need!("page-faults:u");
     check("-r 5 -e page-faults:u", "touch", 3000);
 }
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn under_valgrind_a_thousandth_more_is_caught_in_two_rounds_host_only() {
+    if std::process::Command::new("valgrind").arg("--version").output().is_err() {
+        pmukit_system_tests::skip!("Valgrind is not installed");
+    }
+    let workload = pmukit_system_tests::program("workload");
+    for (added, status) in [(0, 0), (20_000, 1)] {
+        let mut command = pmukit();
+        command.current_dir(workload.parent().unwrap()).args(["compare", "--run"]);
+        command.args([0, added].map(|more| format!("./workload spin {}", 20_000_000 + more)));
+        command.args("--backend valgrind --fail-above 0.05% --time-limit 10m --json".split(' '));
+        let output = command.output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        let [base, new] =
+            ["base", "new"].map(|it| found["events"][0][it]["value"].as_f64().unwrap());
+        assert_eq!((new - base, &found["rounds"]), (f64::from(added), &2.into()));
+    }
+}
