@@ -118,6 +118,7 @@ fn cells(row: &Row, gate: &Gate) -> [String; 6] {
 fn direction(change: Change) -> &'static str {
     match change.difference() {
         0.0 => "the same",
+        _ if change.margin().is_some_and(f64::is_infinite) => "too few runs",
         difference if difference.abs() <= change.margin().unwrap_or(0.0) => "within the noise",
         ..0.0 => "lower",
         _ => "higher",
