@@ -201,6 +201,8 @@ fn what_valgrind_cannot_do_is_refused_with_the_reason() {
         ("-a", "only a command"),
         ("-i", "children"),
         ("-I 10", "only at the end"),
+        ("-D 10", "cannot be delayed"),
+        ("-e duration_time", "emulator's time"),
     ] {
         assert_refused(bench.stat(flags, &["true"]), &[word]);
     }

@@ -26,6 +26,9 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub(crate) fn of(event: &ResolvedEvent) -> Result<Self, Failure> {
         let refuse = |message| Failure::new(Cause::Unsupported, message);
+        if let Some(failure) = &event.unavailable {
+            return Err(failure.clone());
+        }
         let code = event.sources.first().and_then(|source| source.perf);
         // The upper half names a type of core.
         let recipe = code.and_then(|code| Self::of_code(code.kind, code.config as u32)).ok_or_else(|| {
