@@ -186,3 +186,64 @@ fn a_plot_keeps_names_as_text_and_draws_nothing_for_a_missing_event() {
     let (first, second) = svg.split_once("(no value in any interval)").unwrap();
     assert!(first.contains("#0072B2") && !second.contains("#0072B2"), "{svg}");
 }
+
+#[test]
+fn flags_that_cannot_be_honoured_say_why() {
+    for (words, message) in [
+        ("-aS true", "`-S` is a flag of `perf stat` that pmukit lacks"),
+        ("--table -r 2 true", "`--table` is a flag of `perf stat`"),
+        ("-r 2 --table /no/such/program", "for perf's list of each run's time, use --json"),
+        ("-r 0 true", "lacks perf's endless repeats"),
+        ("--per-core true", "needs -a or -C"),
+        ("--per-thread true", "needs -p or -t"),
+        ("-G a true", "needs -a or -C"),
+        ("-a -e faults -G a,b true", "more cgroups than there are events"),
+        ("-a -d -e faults -G a, true", "one cgroup for all"),
+        ("--simulate skx -e cycles -G a true", "cannot tell cgroups apart"),
+        ("-D -1 true", "needs --control"),
+        ("--control fifo:/dev/null true", "not a named pipe"),
+        ("--control fd:x true", "expected fifo:"),
+        ("--log-fd 60000 true", "descriptor 60000 is not open"),
+        ("--metric-only -e faults true", "no metric to show"),
+        ("-e faults --pre false true", "before the command, failed with status 1"),
+    ] {
+        let Some(command) = stat(words) else { return };
+        let output = command.output().unwrap();
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(125) && error.contains(message), "{words}: {error}");
+    }
+}
+
+#[test]
+fn counters_that_were_never_on_give_no_number() {
+    let Some(command) = stat("--json -D 600000 -e faults:u,duration_time true") else { return };
+    let result: Value = serde_json::from_slice(&command.output().unwrap().stderr).unwrap();
+    let events = result["events"].as_array().unwrap();
+    assert!(events.iter().all(|event| event["status"] == "not-counted"), "{result}");
+    assert_eq!(result["options"]["delay_ns"], 600_000_000_000_u64);
+}
+
+#[test]
+fn a_control_command_that_would_go_unheeded_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    Command::new("mkfifo").arg(folder.path().join("ctl")).assert().success();
+    let Some(command) = stat("--control fifo:ctl -e faults:u sh -c") else { return };
+    let run = command.arg("echo enable faults > ctl; exec sleep 600").current_dir(folder.path());
+    run.assert()
+        .code(125)
+        .stderr_eq("error: pmukit lacks the control command `enable faults`\n...\n");
+}
+
+#[test]
+fn metrics_alone_have_a_column_each() {
+    // The simulator's workload runs two instructions a cycle.
+    let Some(command) =
+        stat("--simulate skx -C 1,2 -A -x, --metric-only -e cycles:u,instructions:u true")
+    else {
+        return;
+    };
+    command
+        .assert()
+        .success()
+        .stderr_eq("...\ncpu,insn/cycle  ipc,\nCPU1,2.00,\nCPU2,2.00,\n...\n");
+}

@@ -161,10 +161,62 @@ fn key_of(cpu: CpuNumber, split: Split, kernel: Option<&dyn Kernel>) -> Result<K
 
 #[cfg(test)]
 mod tests {
+    use pmukit_core::{
+        Admission, Backend, Capabilities, Finding, Part, Privilege, ResolvedEvent, Session, Tally,
+    };
+
     use super::*;
 
+    /// Counts 10 to the power of the CPU's number: its first event on every CPU, and its second, as
+    /// an uncore event is, on one CPU of each socket.
+    #[derive(Clone, Debug)]
+    struct TwoSockets(Vec<Admission>, Vec<Part>);
+
+    impl Backend for TwoSockets {
+        fn name(&self) -> &'static str {
+            "stand-in"
+        }
+
+        fn capabilities(&self) -> Capabilities {
+            Capabilities::CPUS
+        }
+
+        fn open(&self, _: &[ResolvedEvent], _: &Scope) -> Result<Box<dyn Session>, Failure> {
+            Ok(Box::new(self.clone()))
+        }
+
+        fn examine(&self) -> Vec<Finding> {
+            Vec::new()
+        }
+    }
+
+    impl Session for TwoSockets {
+        fn admissions(&self) -> &[Admission] {
+            &self.0
+        }
+
+        fn parts(&self) -> &[Part] {
+            &self.1
+        }
+
+        fn start(&mut self) -> Result<(), Failure> {
+            Ok(())
+        }
+
+        fn stop(&mut self) -> Result<(), Failure> {
+            Ok(())
+        }
+
+        fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
+            for (tally, part) in tallies.iter_mut().zip(&self.1) {
+                *tally = Tally::new(10_u64.pow(part.cpu.unwrap().0), 1, 1);
+            }
+            Ok(())
+        }
+    }
+
     #[test]
-    fn cores_of_one_number_in_two_sockets_stay_apart() {
+    fn each_share_is_the_sum_of_its_own_cpus() {
         // CPU, socket, core and node. Arm's kernels give a die of -1.
         let cpus = [(0, 0, 0, 0), (1, 0, 0, 0), (2, 0, 4, 1), (3, 1, 0, 2)];
         let files = cpus.into_iter().flat_map(|(cpu, socket, core, node)| {
@@ -177,15 +229,27 @@ mod tests {
             .map(|(file, id)| (format!("devices/system/cpu/cpu{cpu}/{file}"), id.to_string()))
         });
         let kernel: Vec<_> = files.collect();
-        let names = |split, cpus: &str| {
-            let scope = Scope::Cpus(cpus.parse().unwrap());
-            let splitter = Splitter::new(Some(split), Some(&scope), Some(&kernel)).ok()?;
-            let (_, shares) = splitter.label(splitter.keys.values().map(|&key| (key, (), 1)));
-            Some(shares.into_iter().map(|it| it.name).collect::<Vec<_>>().join(" "))
-        };
-        assert_eq!(names(Split::Core, "0-3").unwrap(), "S0-D0-C0 S0-D0-C0 S0-D0-C4 S1-D0-C0");
-        assert_eq!(names(Split::Socket, "0-3").unwrap(), "S0 S0 S0 S1");
-        assert_eq!(names(Split::Node, "1-3").unwrap(), "N0 N1 N2");
-        assert_eq!(names(Split::Socket, "4"), None);
+        let parts = [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 3)];
+        let parts = parts.map(|(event, cpu)| Part::new(event, 0, Some(CpuNumber(cpu))));
+        let machine = TwoSockets(vec![Admission::Counting(Privilege::USER); 2], parts.into());
+        let scope = |cpus: &str| Scope::Cpus(cpus.parse().unwrap());
+        let builder = Counters::builder().custom_backend(machine).scope(scope("0-3"));
+        let readings = builder.open("faults,cs").unwrap().read().unwrap();
+
+        for (split, event, expected) in [
+            (Split::Core, 0, "S0-D0-C0 2 11, S0-D0-C4 1 100, S1-D0-C0 1 1000"),
+            (Split::Die, 0, "S0-D0 3 111, S1-D0 1 1000"),
+            (Split::Node, 0, "N0 2 11, N1 1 100, N2 1 1000"),
+            (Split::Socket, 0, "S0 3 111, S1 1 1000"),
+            (Split::Socket, 1, "S0 1 1, S1 1 1000"),
+        ] {
+            let splitter = Splitter::new(Some(split), Some(&scope("0-3")), Some(&kernel)).unwrap();
+            let (_, shares) =
+                splitter.label(splitter.divide(&readings.get(event).unwrap()).into_iter());
+            let shown =
+                shares.iter().map(|it| format!("{} {} {}", it.name, it.cpus.unwrap(), it.share));
+            assert_eq!(shown.collect::<Vec<_>>().join(", "), expected);
+        }
+        assert!(Splitter::new(Some(Split::Socket), Some(&scope("4")), Some(&kernel)).is_err());
     }
 }

@@ -14,6 +14,7 @@ use super::separated;
 use crate::args::{EventArgs, HostArgs, RARER, ScopeArgs};
 use crate::control_arg::{self, ControlArg};
 use crate::metric_args::MetricFiles;
+use crate::perf_flags;
 use crate::problem::Problem;
 use crate::simulation::Simulation;
 
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     pub(super) scope: ScopeArgs,
     /// Run the command N times, and show the mean and its spread
     #[arg(short, long, value_name = "N", default_value = "1", conflicts_with = "interval", value_parser = runs)]
-    pub(super) repeat: NonZeroU32,
+    repeat: NonZeroU32,
     /// Run the command once for each set of events that fits, so that no count is an estimate
     #[arg(long, conflicts_with_all = ["interval", "dry_run"])]
     passes: bool,
@@ -169,8 +170,9 @@ fn runs(text: &str) -> Result<NonZeroU32, &'static str> {
 impl Args {
     pub(super) fn check(&self, scope: Option<&Scope>) -> Result<(), Problem> {
         if self.command.is_empty() && scope.is_none() && !self.dry_run {
-            return Err(Problem::bad_input("nothing to count")
-                .help("give a command, as in `pmukit stat -- ls`, or one of -p, -t, -a and -C"));
+            let problem = Problem::bad_input("nothing to count")
+                .help("give a command, as in `pmukit stat -- ls`, or one of -p, -t, -a and -C");
+            return Err(self.with_table_hint(problem));
         }
         if self.command.is_empty() && self.repeat.get() > 1 {
             return Err(Problem::bad_input("-r needs a command to repeat"));
@@ -198,6 +200,12 @@ impl Args {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// In a line written for perf, `--table` has taken the command's first word for its file.
+    pub(super) fn with_table_hint(&self, problem: Problem) -> Problem {
+        let may_be_perfs = self.host.table.is_some() && self.repeat.get() > 1;
+        if may_be_perfs { problem.help(perf_flags::TABLE) } else { problem }
     }
 
     pub(super) fn privilege(&self) -> Option<Privilege> {

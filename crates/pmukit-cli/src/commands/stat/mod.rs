@@ -18,15 +18,15 @@ mod tree;
 use std::io::{self, Write};
 
 use pmukit::experiment::{Experiment, Interval, Progress, Results, ShortfallKind};
-use pmukit::{BackendKind, Error, Target};
+use pmukit::{BackendKind, Error};
 use pmukit_core::{Capabilities, ResolvedEvent, Scope, Status};
 
 pub(crate) use self::args::Args;
 use self::destination::Destination;
 use crate::files::{Files, Mode, OutputFile, Readers};
+use crate::output;
 use crate::problem::{Exit, Outcome, Problem};
 use crate::watch::{self, Watch};
-use crate::{output, perf_flags};
 
 /// One way to write the results.
 trait Format {
@@ -54,7 +54,10 @@ pub(crate) fn run(mut args: Args) -> Outcome {
             (simulation.target.clone(), BackendKind::Msr)
         }
         (Some(_), _) => return Err(Problem::bad_input("only the msr back end can be simulated")),
-        (None, backend) => (args.target()?, backend.map_or_else(BackendKind::detect, Ok)?),
+        (None, backend) => (
+            args.host.target().map_err(|it| args.with_table_hint(it))?,
+            backend.map_or_else(BackendKind::detect, Ok)?,
+        ),
     };
     let capabilities = backend.for_target(&target).capabilities();
     let (mut events, metrics) = choice::resolve(&args, &target, capabilities)?;
@@ -147,13 +150,6 @@ fn check_strictly(results: &Results) -> Result<(), Problem> {
 }
 
 impl Args {
-    fn target(&self) -> Result<Target, Problem> {
-        self.host.target().map_err(|problem| match self.host.table {
-            Some(_) if self.repeat.get() > 1 => problem.help(perf_flags::TABLE),
-            _ => problem,
-        })
-    }
-
     /// Says on standard error what the results' own format or place would hide.
     fn remark_on(&self, results: &Results) {
         let mut remarks = cells::remarks(results, self.output.is_some() || !self.csv);
