@@ -78,12 +78,11 @@ fn metric_only_has_a_header_and_a_row_of_values() {
     } else if guest.is_none() {
         skip!("needs a steady PMU: run `cargo xtask vm bochs`");
     }
-    let [perfs, ours] = both(&format!(
-        "$TOOL stat -x@ --metric-only -e instructions:u,cycles:u {LOOP}"
-    ))
-    .map(|run| {
-        let [header, values] = &run.rows()[..] else { panic!("{}", run.text) };
-        assert!(header[0].contains("insn") && header.len() == values.len(), "{}", run.text);
+    let runs = both(&format!("$TOOL stat -x@ --metric-only -e instructions:u,cycles:u {LOOP}"));
+    // perf 6.12 leaves its header empty for these events.
+    assert_eq!(runs[1].rows()[0], ["insn/cycle  ipc", ""]);
+    let [perfs, ours] = runs.map(|run| {
+        let values = run.rows().pop().expect(&run.text);
         assert_eq!(values.last(), Some(&""));
         values[0].parse::<f64>().unwrap()
     });
