@@ -1,7 +1,6 @@
 //! An uncore name asks the kernel for what perf asks for. The emulated boxes count nothing.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::process::Command;
 
 use crate::msr_guest::{json, model, output, shell};
@@ -14,9 +13,21 @@ fn hexadecimal(text: &str) -> u64 {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
 }
 
-fn load_the_driver() {
-    if model() == "skylake" && !Path::new("/sys/module/intel_uncore").exists() {
-        shell("insmod /intel-uncore.ko");
+/// Intel's driver is a module, which the other tests do without.
+struct Driver;
+
+impl Driver {
+    fn load() -> Option<Self> {
+        (model() == "skylake").then(|| {
+            shell("insmod /intel-uncore.ko");
+            Self
+        })
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        shell("rmmod intel_uncore");
     }
 }
 
@@ -48,7 +59,7 @@ fn ours(names: &str) -> BTreeSet<Asked> {
 #[test]
 fn names_give_perfs_pmus_and_configs() {
     only_on!("skylake" | "zen4");
-    load_the_driver();
+    let _driver = Driver::load();
     let pmus: &[_] = match model().as_str() {
         "skylake" => &[("uncore_cbox", 14), ("uncore_arb", 8)],
         _ => &[("amd_l3", 17), ("amd_df", 136), ("amd_umc", 13)],
@@ -70,7 +81,7 @@ fn names_give_perfs_pmus_and_configs() {
 #[test]
 fn a_count_and_its_metric_are_the_whole_sockets() {
     only_on!("skylake" | "zen4");
-    load_the_driver();
+    let _driver = Driver::load();
     let is_intel = model() == "skylake";
     let flags =
         if is_intel { "-e unc_cbo_cache_lookup.any_i,unc_clock.socket" } else { "-M memory" };

@@ -7,17 +7,23 @@ use snapbox::cmd::Command;
 use snapbox::str;
 use tempfile::TempDir;
 
-const PERFMON: [(&str, &str); 3] = [
+const PERFMON: [(&str, &str); 4] = [
     (
         "mapfile.csv",
         "Family-model,Version,Filename,EventType
 GenuineIntel-6-55-[01234],V1,/SKX/events/skylakex_core.json,core
+GenuineIntel-6-55-[01234],V1,/SKX/events/skylakex_uncore.json,uncore
 GenuineIntel-6-55-[01234],V1,/SKX/metrics/skylakex_metrics.json,metrics",
     ),
     (
         "SKX/events/skylakex_core.json",
         r#"{"Header": {}, "Events": [{"EventName": "LSD.UOPS", "EventCode": "0xa8", "UMask": "0x01",
             "Counter": "0", "BriefDescription": "Work from the \u001b[31mlittle loop buffer."}]}"#,
+    ),
+    (
+        "SKX/events/skylakex_uncore.json",
+        r#"{"Header": {}, "Events": [{"EventName": "UNC_M_CAS_COUNT.RD", "Unit": "iMC",
+            "EventCode": "0x4", "UMask": "0x3", "PublicDescription": "Lines from afar."}]}"#,
     ),
     (
         "SKX/metrics/skylakex_metrics.json",
@@ -91,6 +97,7 @@ warning: mirrors/intel has no revision [..], which the tables come from; HEAD st
 "#]]);
     let info = printed(&home, "info --cpu skx lsd.uops");
     assert!(info.contains("little loop buffer") && !info.contains("data fetch"), "{info}");
+    assert!(printed(&home, "list --cpu skx afar").contains("UNC_M_CAS_COUNT.RD"));
     let found = printed(&home, "list --cpu skx LITTLE --json");
     assert!(found.contains("LSD.UOPS") && !found.contains("\\u001b"), "{found}");
 }

@@ -30,7 +30,7 @@ pub(super) fn read(reader: &mut Reader, entry: &Entry<'_>, name: Value<'_>) {
     reader.document.uncore_events.push(UncoreEvent {
         name: name.text().into(),
         unit: unit.unwrap_or_default().into(),
-        summary: text_of(entry.summary),
+        summary: text_of(entry.summary.or(entry.details)),
         location: name.location(),
     });
 }
