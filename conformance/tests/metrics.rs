@@ -17,13 +17,36 @@ fn assert_none(faults: &[String]) {
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
 }
 
+/// `target` under a kernel with the memory controllers of all of Linux's drivers at once.
+fn with_memory_controllers(target: &Target) -> Target {
+    let mut files = Vec::new();
+    for (pmu, aliases) in [
+        ("uncore_imc_0", "data_reads data_writes cas_count_read cas_count_write"),
+        ("uncore_imc_free_running_0", "data_read data_write"),
+        ("amd_umc_0", ""),
+    ] {
+        let mut add = |file: String, text: &str| {
+            files.push((format!("bus/event_source/devices/{pmu}/{file}"), text.to_owned()));
+        };
+        add("type".into(), "20");
+        for (field, bits) in [("event", "0-7"), ("umask", "8-15"), ("rdwrmask", "8-9")] {
+            add(format!("format/{field}"), &format!("config:{bits}"));
+        }
+        aliases.split_whitespace().for_each(|name| add(format!("events/{name}"), "event=1"));
+    }
+    (**target).clone().with_kernel(files).into()
+}
+
 #[test]
 fn every_definition_resolves_and_plans_on_the_cores_that_it_names() {
     let (mut faults, mut claims) = (Vec::new(), 0);
     for entry in builtin::all() {
         for definition in entry.definitions() {
             for core in definition.cores() {
-                let target = Target::named(core).unwrap();
+                let mut target = Target::named(core).unwrap();
+                if entry.name.ends_with("-bandwidth") && entry.name.starts_with("memory-") {
+                    target = with_memory_controllers(&target);
+                }
                 let name = format!("{}.{}", entry.name, definition.variant);
                 let name = name.trim_end_matches('.');
                 let (events, lack) = if entry.is_preset() {
