@@ -237,4 +237,8 @@ fn the_guests_model_is_detected_and_its_vendor_names_count() {
         assert_eq!(event["value"], first_value(&result));
     }
     assert_near(first_value(&result), N, N / 10);
+
+    // The real core has this event. QEMU's does not declare it, and would count 0.
+    let lacking = stat_json("-e inst_retired:u,l1d_cache:u", &format!("spin {N}"));
+    assert_eq!(lacking["events"][1]["status"], "unsupported", "{lacking:#}");
 }
