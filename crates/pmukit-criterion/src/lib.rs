@@ -249,7 +249,7 @@ mod tests {
     fn what_cannot_be_measured_is_refused_with_the_reason() {
         let Some(_) = event("page-faults:u") else { return };
         for (list, reason) in [
-            ("faults:u,cs:u", "one event, and 2 were given"),
+            ("faults:u,minor-faults:u", "one event, and 2 were given"),
             ("software/config=999/", "cannot count software/config=999/"),
             ("cycels", "has no event `cycels`"),
         ] {
