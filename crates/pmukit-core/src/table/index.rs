@@ -50,7 +50,7 @@ pub(super) fn build<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> Vec<u3
 }
 
 #[inline]
-fn same_name(a: &[u8], b: &[u8]) -> bool {
+pub(super) fn same_name(a: &[u8], b: &[u8]) -> bool {
     a == b || a.eq_ignore_ascii_case(b)
 }
 

@@ -222,6 +222,19 @@ pub(super) fn read_event<'a>(bytes: &[u8], name: &'a str, facts: u32) -> Option<
     Some(event)
 }
 
+/// The part of [`read_facts`] that tells an event's masks apart.
+#[inline]
+pub(super) fn read_mask_bits(bytes: &[u8], facts: u32) -> Option<(u8, u32, u64)> {
+    let mut reader = Reader::at(bytes, facts)?;
+    let [present, _, _, route_count, mask_group, ..] = reader.take::<15>()?;
+    let mut routes = Reader::at(bytes, reader.u32()?)?;
+    let unit_mask = if route_count == 0 { 0 } else { read_route(&mut routes)?.unit_mask };
+    if present & HAS_COUNTERS_WITHOUT_SMT != 0 {
+        reader.u64()?;
+    }
+    Some((mask_group, unit_mask, if present & HAS_EXTRA != 0 { reader.u64()? } else { 0 }))
+}
+
 /// Fills a default `selection`, and gives the flags, the mask group and the two periods.
 #[inline(always)]
 pub(super) fn read_facts(

@@ -88,12 +88,35 @@ impl EventTable {
         layout::read_event(self.bytes(), self.name(id)?, self.row(id)?.facts)
     }
 
-    /// Puts one row's selection into `selection`, which must be the default, and gives its flags.
-    /// It spares an encoder's hot path the copying that [`get`](Self::get) costs.
+    /// Puts one row's selection into `selection`, which must be the default, and gives its flags and
+    /// mask group. It spares an encoder's hot path the copying that [`get`](Self::get) costs.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn select(&self, id: EventId, selection: &mut Selection) -> Option<EventFlags> {
-        Some(layout::read_facts(self.bytes(), self.row(id)?.facts, selection)?.0)
+    pub fn select(&self, id: EventId, selection: &mut Selection) -> Option<(EventFlags, u8)> {
+        let (flags, mask_group, _) =
+            layout::read_facts(self.bytes(), self.row(id)?.facts, selection)?;
+        Some((flags, mask_group))
+    }
+
+    /// One row's mask group, first unit mask and extra value.
+    #[doc(hidden)]
+    #[inline]
+    pub fn mask_bits(&self, id: EventId) -> Option<(u8, u32, u64)> {
+        layout::read_mask_bits(self.bytes(), self.row(id)?.facts)
+    }
+
+    /// The rows whose names are the same as this one's up to and including its first dot.
+    #[doc(hidden)]
+    #[inline]
+    pub fn siblings(&self, id: EventId) -> impl Iterator<Item = EventId> {
+        let name = self.name_bytes(id).unwrap_or_default();
+        let prefix = name.split_inclusive(|&byte| byte == b'.').next().unwrap_or_default();
+        let is_sibling = move |&row: &u32| {
+            let start = self.name_bytes(EventId(row)).and_then(|name| name.get(..prefix.len()));
+            start.is_some_and(|start| index::same_name(start, prefix))
+        };
+        let before = (0..id.0).rev().take_while(is_sibling);
+        before.chain((id.0..self.header.rows.len).take_while(is_sibling)).map(EventId)
     }
 
     /// One row's name, which is cheaper than the whole row.

@@ -4,9 +4,11 @@ use pmukit_core::table::EventTable;
 use pmukit_core::{Event, EventFlags, EventId, Filter, Routes, Selection};
 
 use super::apply::is_offcore;
-use super::masks::stem;
 use super::word::Word;
 use super::{EventError, EventErrorKind as Kind};
+
+/// More independent choices than any event has.
+const MOST_GROUPS: usize = 6;
 
 /// The first of `ids`, with the selection of them all.
 pub(super) fn masks<'t>(
@@ -14,40 +16,68 @@ pub(super) fn masks<'t>(
     ids: &[EventId],
     event: Word<'_>,
 ) -> Result<(EventId, Event<'t>), EventError> {
-    let rows = ids.iter().filter_map(|&id| table.get(id));
-    let Some((&id, first)) = ids.first().zip(rows.clone().next()) else {
+    let Some((id, mut all)) = ids.first().and_then(|&id| Some((id, table.get(id)?))) else {
         return Err(event.error(Kind::MaskRequired, format_args!("{event} needs a mask")));
     };
-    let clash = |one: &Event<'_>, other: &Event<'_>| {
-        let message = format_args!("`{}` and `{}` cannot be combined", one.name, other.name);
-        event.error(Kind::MasksNotCombinable, message)
-    };
-    let mut all = first;
-    for (position, row) in rows.clone().enumerate().skip(1) {
-        if let Some(earlier) = rows.clone().take(position).find(|earlier| excludes(earlier, &row)) {
-            return Err(clash(&earlier, &row));
-        }
-        all.selection = union(&all.selection, &row.selection).ok_or_else(|| clash(&first, &row))?;
-        all.minimum_period = all.minimum_period.max(row.minimum_period);
-    }
-    if rows.clone().any(|row| row.mask_group != first.mask_group) {
-        drop_overridden_defaults(table, rows, &mut all);
-    }
+    all.selection = Selection::default();
+    select(table, ids, &mut all.selection).map_err(|clash| {
+        let [one, other] = clash.map(|id| table.name(id).unwrap_or_default());
+        event.error(
+            Kind::MasksNotCombinable,
+            format_args!("`{one}` and `{other}` cannot be combined"),
+        )
+    })?;
+    let periods = ids.iter().filter_map(|&id| Some(table.get(id)?.minimum_period));
+    all.minimum_period = periods.max().unwrap_or(0);
     Ok((id, all))
 }
 
-fn excludes(one: &Event<'_>, other: &Event<'_>) -> bool {
-    (one.flags | other.flags).contains(EventFlags::EXCLUSIVE_MASK)
-        && one.mask_group == other.mask_group
-        && (Bits::of(one), one.selection.filter) != (Bits::of(other), other.selection.filter)
+/// Fills a default selection with what counts all of `ids`, or gives two that cannot be combined.
+pub(super) fn select(
+    table: &EventTable,
+    ids: &[EventId],
+    all: &mut Selection,
+) -> Result<(), [EventId; 2]> {
+    let Some(&first) = ids.first() else { return Ok(()) };
+    let (flags, group) = table.select(first, all).ok_or([first; 2])?;
+    // Sets of groups, a bit for each.
+    let bit = |group: u8| 1_u64.rotate_left(group.into());
+    let if_exclusive = |flags: EventFlags, group| {
+        if flags.contains(EventFlags::EXCLUSIVE_MASK) { bit(group) } else { 0 }
+    };
+    let (mut groups, mut with_exclusive) = (bit(group), if_exclusive(flags, group));
+    for (position, &id) in ids.iter().enumerate().skip(1) {
+        let mut row = Selection::default();
+        let (flags, group) = table.select(id, &mut row).ok_or([first, id])?;
+        with_exclusive |= if_exclusive(flags, group);
+        if groups & with_exclusive & bit(group) != 0
+            && let Some(&earlier) = ids[..position].iter().find(|&&it| excludes(table, it, id))
+        {
+            return Err([earlier, id]);
+        }
+        groups |= bit(group);
+        add(all, &row).ok_or([first, id])?;
+    }
+    if groups.count_ones() > 1 {
+        drop_overridden_defaults(table, ids, all).ok_or([first, ids[ids.len() - 1]])?;
+    }
+    Ok(())
 }
 
-/// What counts both, if anything does.
-fn union(one: &Selection, other: &Selection) -> Option<Selection> {
-    let mut both = *one;
-    both.routes = Routes::default();
-    for mut route in one.routes.iter().copied() {
-        let same_way = other.routes.iter().find(|other| {
+fn excludes(table: &EventTable, one: EventId, other: EventId) -> bool {
+    table.get(one).zip(table.get(other)).is_some_and(|(a, b)| {
+        (a.flags | b.flags).contains(EventFlags::EXCLUSIVE_MASK)
+            && a.mask_group == b.mask_group
+            && (table.mask_bits(one), a.selection.filter)
+                != (table.mask_bits(other), b.selection.filter)
+    })
+}
+
+/// Makes `all` count `row` too, if anything counts both.
+fn add(all: &mut Selection, row: &Selection) -> Option<()> {
+    let mut routes = Routes::default();
+    for mut route in all.routes.iter().copied() {
+        let same_way = row.routes.iter().find(|other| {
             let registers = route.register.zip(other.register);
             other.code == route.code && registers.is_none_or(|(one, other)| one == other)
         });
@@ -55,27 +85,28 @@ fn union(one: &Selection, other: &Selection) -> Option<Selection> {
         route.unit_mask |= other.unit_mask;
         route.register = route.register.or(other.register);
         route.counters = route.counters & other.counters;
-        both.routes.push(route).ok()?;
+        routes.push(route).ok()?;
     }
-    if both.routes.counters().is_empty() {
+    if routes.counters().is_empty() {
         return None;
     }
-    both.counters_without_smt =
-        one.counters_without_smt.zip(other.counters_without_smt).map(|(one, other)| one & other);
-    both.extra = match (one.extra, other.extra) {
+    all.routes = routes;
+    all.counters_without_smt =
+        all.counters_without_smt.zip(row.counters_without_smt).map(|(one, other)| one & other);
+    all.extra = match (all.extra, row.extra) {
         // The other extra registers hold numbers, not sets.
-        (Some(one), Some(other)) if one != other && !both.routes.iter().any(is_offcore) => {
+        (Some(one), Some(other)) if one != other && !all.routes.iter().any(is_offcore) => {
             return None;
         }
         (Some(one), Some(other)) => Some(one | other),
         (one, other) => one.or(other),
     };
-    both.filter = filter_union(one.filter, other.filter)?;
-    both.tagging.tags |= other.tagging.tags;
-    both.tagging.pebs_enable |= other.tagging.pebs_enable;
-    both.tagging.pebs_matrix_vert |= other.tagging.pebs_matrix_vert;
-    both.alone |= other.alone;
-    Some(both)
+    all.filter = filter_union(all.filter, row.filter)?;
+    all.tagging.tags |= row.tagging.tags;
+    all.tagging.pebs_enable |= row.tagging.pebs_enable;
+    all.tagging.pebs_matrix_vert |= row.tagging.pebs_matrix_vert;
+    all.alone |= row.alone;
+    Some(())
 }
 
 fn filter_union(mut one: Filter, other: Filter) -> Option<Filter> {
@@ -92,40 +123,39 @@ fn filter_union(mut one: Filter, other: Filter) -> Option<Filter> {
     Some(one)
 }
 
-/// A row's unit mask, above its extra value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Bits(u128);
-
-impl Bits {
-    fn of(row: &Event<'_>) -> Self {
-        let unit_mask = row.selection.routes.first().map_or(0, |route| route.unit_mask);
-        Self(u128::from(unit_mask) << 64 | u128::from(row.selection.extra.unwrap_or(0)))
-    }
-}
-
 /// Each row holds the defaults of the groups other than its own, and these must give way where
 /// the string names a mask of that group. A group's field is the bits that vary among its rows.
 /// An offcore supplier changes the default of the snoop field too, so later groups claim first.
-fn drop_overridden_defaults<'t>(
+fn drop_overridden_defaults(
     table: &EventTable,
-    named: impl Iterator<Item = Event<'t>> + Clone,
-    all: &mut Event<'_>,
-) {
-    let siblings = table.masks(stem(all.name)).map(|(_, row)| (row.mask_group, Bits::of(&row).0));
-    let last_group = siblings.clone().map(|(group, _)| group).max().unwrap_or(0);
+    ids: &[EventId],
+    all: &mut Selection,
+) -> Option<()> {
+    // A row's unit mask, above its extra value.
+    let bits_of = |id| {
+        let (group, unit_mask, extra) = table.mask_bits(id)?;
+        Some((usize::from(group), u128::from(unit_mask) << 64 | u128::from(extra)))
+    };
+    let mut any_and_every = [(0, !0); MOST_GROUPS];
+    for id in table.siblings(*ids.first()?) {
+        let (group, bits) = bits_of(id)?;
+        let (any, every) = any_and_every.get_mut(group)?;
+        (*any, *every) = (*any | bits, *every & bits);
+    }
+    let mut chosen = [None; MOST_GROUPS];
+    for &id in ids {
+        let (group, bits) = bits_of(id)?;
+        *chosen.get_mut(group)?.get_or_insert(0) |= bits;
+    }
     let (mut claimed, mut overridden) = (0, 0);
-    for group in (0..=last_group).rev() {
-        let members = siblings.clone().filter(|&(of, _)| of == group);
-        let (any, every) =
-            members.fold((0, !0), |(any, every), (_, bits)| (any | bits, every & bits));
+    for ((any, every), chosen) in any_and_every.into_iter().zip(chosen).rev() {
         let field = any & !every & !claimed;
         claimed |= field;
-        let chosen =
-            named.clone().filter(|row| row.mask_group == group).map(|row| Bits::of(&row).0);
-        overridden |= chosen.reduce(|one, other| one | other).map_or(0, |bits| field & !bits);
+        overridden |= chosen.map_or(0, |bits: u128| field & !bits);
     }
-    for route in all.selection.routes.iter_mut() {
+    for route in all.routes.iter_mut() {
         route.unit_mask &= !(overridden >> 64) as u32;
     }
-    all.selection.extra = all.selection.extra.map(|extra| extra & !overridden as u64);
+    all.extra = all.extra.map(|extra| extra & !overridden as u64);
+    Some(())
 }

@@ -1,12 +1,12 @@
-//! The commonest strings, read in one pass and straight into place: `NAME[:MASK]` with any of `u`,
+//! The commonest strings, read in one pass and straight into place: `NAME[:MASK]...` with any of `u`,
 //! `k`, `c=N`, `e`, `i` and `t`. It gives up on anything else, and on every fault.
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{EventFlags, Pmu, Privilege, Request};
+use pmukit_core::{EventFlags, EventId, Pmu, Privilege, Request};
 
 use super::modifiers::Key;
 use super::word::Word;
-use super::{Builtin, EventError, Syntax, parse, perf};
+use super::{Builtin, EventError, Syntax, combine, parse, perf};
 
 /// The request for one event of `table`. A `pmu::` prefix is taken on trust.
 #[inline]
@@ -47,15 +47,18 @@ pub fn quick_request(
         field.as_bytes().get(1).is_some_and(|&second| second != b'=')
             && !(is_perf && perf::is_letters(Word::whole(field)))
     };
-    let (id, is_bare) = match rest.map(cut).filter(|(field, _)| is_mask(field)) {
-        Some((mask, after)) => {
-            rest = after;
-            (table.find_mask(name, mask)?, false)
-        }
-        None => (table.find(name)?, true),
-    };
-    let flags = table.select(id, &mut request.selection)?;
-    (!is_bare || !flags.contains(EventFlags::NEEDS_MASK)).then_some(())?;
+    let (mut masks, mut count) = ([EventId(0); 8], 0);
+    while let Some((mask, after)) = rest.map(cut).filter(|(field, _)| is_mask(field)) {
+        *masks.get_mut(count)? = table.find_mask(name, mask)?;
+        (count, rest) = (count + 1, after);
+    }
+    let id = if count == 0 { table.find(name)? } else { masks[0] };
+    if count > 1 {
+        combine::select(table, &masks[..count], &mut request.selection).ok()?;
+    } else {
+        let (flags, _) = table.select(id, &mut request.selection)?;
+        (count == 1 || !flags.contains(EventFlags::NEEDS_MASK)).then_some(())?;
+    }
     request.event = Some(id);
     rest.map_or(Some(()), |rest| {
         let has_mask = |letter: &str| table.find_mask(name, letter).is_some();

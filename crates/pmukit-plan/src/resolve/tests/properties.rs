@@ -139,6 +139,23 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
+    fn the_short_way_agrees_on_several_masks(
+        (target, row) in any::<(Index, Index)>(),
+        masks in prop::collection::vec(any::<Index>(), 2..5),
+        tail in select(&["", ":u", ":c=1:i", ":e"][..]),
+    ) {
+        let target = target.get(&TARGETS);
+        let table = &target.cores()[0].table;
+        let name = table.name(pmukit_core::EventId(row.index(table.len()) as u32)).unwrap();
+        let event = name.split('.').next().unwrap();
+        let names: Vec<_> = table.masks(event).map(|(_, row)| &row.name[event.len() + 1..]).collect();
+        let chosen = masks.iter().filter(|_| !names.is_empty()).map(|mask| *mask.get(&names));
+        let text = [event].into_iter().chain(chosen).collect::<Vec<_>>().join(":") + tail;
+        assert_short_way_agrees(target, &text, Syntax::Pfm);
+        assert_short_way_agrees(target, &text, Syntax::Perf);
+    }
+
+    #[test]
     fn no_input_panics_and_errors_point_into_it(
         pieces in prop::collection::vec(select(PIECES), 0..9),
         syntax in select(Syntax::ALL),
