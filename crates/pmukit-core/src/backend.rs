@@ -211,6 +211,19 @@ pub trait Session: fmt::Debug {
         self.read(tallies)
     }
 
+    /// Reads, runs `work` once, and reads again. A back end that does it all in one call has less of
+    /// its own between the reads.
+    fn read_around(
+        &mut self,
+        before: &mut [Tally],
+        work: &mut dyn FnMut(),
+        after: &mut [Tally],
+    ) -> Result<(), Failure> {
+        self.read_before(before)?;
+        work();
+        self.read(after)
+    }
+
     /// Whether reads need no system call at the moment.
     fn reads_in_user_space(&self) -> bool {
         false

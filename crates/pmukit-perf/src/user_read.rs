@@ -56,38 +56,58 @@ pub(crate) enum Edge {
     After,
 }
 
+/// What one read saw. The arithmetic is left for later, where it is not counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Glimpse {
+    counter: u64,
+    width: u16,
+    offset: u64,
+    times: (u64, u64),
+}
+
+impl Glimpse {
+    #[inline(always)]
+    pub(crate) fn tally(self) -> Tally {
+        // The kernel starts counters below zero, so masking would be wrong by 2^width.
+        let unused = 64_u32.wrapping_sub(self.width.into());
+        let signed = (self.counter as i64).wrapping_shl(unused).wrapping_shr(unused);
+        let mut tally =
+            Tally::new(self.offset.wrapping_add_signed(signed), self.times.0, self.times.1);
+        tally.on_counter = true;
+        tally
+    }
+}
+
 impl Page {
     /// The event's totals, or `None` where only a system call can give them.
     #[inline(always)]
     pub(crate) fn read(&self, hardware: &impl Hardware, edge: Edge) -> Option<Tally> {
         loop {
-            let lock = self.lock.load(Relaxed);
-            // The kernel writes from this same CPU, so only the compiler needs holding back.
-            compiler_fence(SeqCst);
-            let capabilities = self.capabilities.load(Relaxed);
-            // Index 0 is normal: the event is stopped, or waiting its turn.
-            let number = self.index.load(Relaxed).checked_sub(1)?;
-            if capabilities & CAN_READ_COUNTER == 0 {
-                return None;
-            }
-            let (counter, (enabled_ns, running_ns)) = match edge {
-                Edge::Before => {
-                    let times = self.times(capabilities, hardware)?;
-                    (hardware.counter(number)?, times)
-                }
-                Edge::After => (hardware.counter(number)?, self.times(capabilities, hardware)?),
-            };
-            // The kernel starts counters below zero, so masking would be wrong by 2^width.
-            let unused = 64_u32.wrapping_sub(self.pmc_width.load(Relaxed).into());
-            let signed = (counter as i64).wrapping_shl(unused).wrapping_shr(unused);
-            let raw = self.offset.load(Relaxed).wrapping_add_signed(signed);
-            compiler_fence(SeqCst);
-            if self.lock.load(Relaxed) == lock {
-                let mut tally = Tally::new(raw, enabled_ns, running_ns);
-                tally.on_counter = true;
-                return Some(tally);
+            if let Some(glimpse) = self.glimpse(hardware, edge)? {
+                return Some(glimpse.tally());
             }
         }
+    }
+
+    /// One try of [`Page::read`], which gives `Some(None)` if the kernel changed the page meanwhile.
+    /// Whatever can be done on the far side of the counter's read is done there.
+    #[inline(always)]
+    pub(crate) fn glimpse(&self, hardware: &impl Hardware, edge: Edge) -> Option<Option<Glimpse>> {
+        let lock = self.lock.load(Relaxed);
+        // The kernel writes from this same CPU, so only the compiler needs holding back.
+        compiler_fence(SeqCst);
+        // Index 0 is normal: the event is stopped, or waiting its turn.
+        let number = self.index.load(Relaxed).checked_sub(1)?;
+        let capabilities = self.capabilities.load(Relaxed);
+        if capabilities & CAN_READ_COUNTER == 0 {
+            return None;
+        }
+        let early = if edge == Edge::After { Some(hardware.counter(number)?) } else { None };
+        let times = self.times(capabilities, hardware)?;
+        let (offset, width) = (self.offset.load(Relaxed), self.pmc_width.load(Relaxed));
+        let counter = early.or_else(|| hardware.counter(number))?;
+        compiler_fence(SeqCst);
+        Some((self.lock.load(Relaxed) == lock).then_some(Glimpse { counter, width, offset, times }))
     }
 
     /// The page's times are those of its last update, and the clock supplies the rest.

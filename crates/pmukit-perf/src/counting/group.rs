@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::rc::Rc;
 use std::time::Instant;
 
 use pmukit_core::Tally;
@@ -26,7 +27,7 @@ pub(super) struct KernelGroup {
     /// Parts that have no member, each after the part whose tally it copies.
     pub(super) twins: Vec<(usize, usize)>,
     /// One for each member, or none.
-    pages: Vec<MappedPage>,
+    pages: Vec<Rc<MappedPage>>,
     /// The last successful read.
     words: Vec<u64>,
     pub(super) place: Place,
@@ -97,8 +98,8 @@ impl KernelGroup {
 
     /// Prepares user-space reads, which are right only for the calling thread's own events.
     pub(super) fn map_pages(&mut self) {
-        self.pages =
-            self.files.iter().map(MappedPage::new).collect::<Option<_>>().unwrap_or_default();
+        let pages = self.files.iter().map(|file| MappedPage::new(file).map(Rc::new));
+        self.pages = pages.collect::<Option<_>>().unwrap_or_default();
     }
 
     pub(super) fn switch(&mut self, on: bool) -> io::Result<()> {
@@ -118,15 +119,15 @@ impl KernelGroup {
     }
 
     /// The page of a group that is one event, read in user space.
-    pub(super) fn only_page(&self) -> Option<&MappedPage> {
+    pub(super) fn only_page(&self) -> Option<Rc<MappedPage>> {
         match &*self.pages {
-            [page] => Some(page),
+            [page] => Some(page.clone()),
             _ => None,
         }
     }
 
     pub(super) fn reads_in_user_space(&self) -> bool {
-        let readable = |page: &MappedPage| {
+        let readable = |page: &Rc<MappedPage>| {
             page.get().and_then(|page| page.read(&ThisCpu, Edge::After)).is_some()
         };
         !self.pages.is_empty() && self.pages.iter().all(readable)

@@ -1,6 +1,7 @@
 //! Starting, stopping and reading open groups.
 
 use std::io;
+use std::rc::Rc;
 
 use pmukit_core::sample::{Overflow, Sample, SampleLoss};
 use pmukit_core::{
@@ -14,9 +15,9 @@ use super::hotplug::Hotplug;
 use crate::host::watchdog_is_on;
 use crate::place::Place;
 use crate::sampling::Overflows;
-use crate::sys::Opener;
 use crate::sys::instructions::ThisCpu;
-use crate::user_read::Edge;
+use crate::sys::{MappedPage, Opener};
+use crate::user_read::{Edge, Glimpse};
 use crate::{PerfEvent, allowed_cpus, diagnosis};
 
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(crate) struct PerfSession {
     admissions: Vec<Admission>,
     parts: Vec<Part>,
     groups: Vec<KernelGroup>,
+    /// The page of the only event, if it is read in user space.
+    only_page: Option<Rc<MappedPage>>,
     core_time: CoreTime,
     escapes: Option<Escapes>,
     hotplug: Option<Hotplug>,
@@ -45,12 +48,15 @@ impl PerfSession {
         notes: Vec<String>,
     ) -> Self {
         let events = events.to_vec();
+        let only_page =
+            if let ([group], [_]) = (&*groups, &*parts) { group.only_page() } else { None };
         Self {
             backend,
             events,
             admissions,
             parts,
             groups,
+            only_page,
             core_time,
             escapes: None,
             hotplug: None,
@@ -106,11 +112,10 @@ impl PerfSession {
     /// so it needs no stack frame and no loop.
     #[inline(always)]
     fn read_at(&mut self, tallies: &mut [Tally], edge: Edge) -> Result<(), Failure> {
-        if let ([group], [tally]) = (&*self.groups, &mut *tallies)
-            && let Some(page) = group.only_page().and_then(|page| page.get())
-            && let Some(read) = page.read(&ThisCpu, edge)
+        if let (Some(page), [tally]) = (&self.only_page, &mut *tallies)
+            && let Some(seen) = glimpse(page, edge)
         {
-            *tally = read;
+            *tally = seen.tally();
             return Ok(());
         }
         self.read_groups(tallies, edge)
@@ -165,6 +170,11 @@ impl PerfSession {
     }
 }
 
+#[inline(always)]
+fn glimpse(page: &MappedPage, edge: Edge) -> Option<Glimpse> {
+    page.get()?.glimpse(&ThisCpu, edge)?
+}
+
 impl Session for PerfSession {
     fn admissions(&self) -> &[Admission] {
         &self.admissions
@@ -214,6 +224,27 @@ impl Session for PerfSession {
 
     fn read(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {
         self.read_at(tallies, Edge::After)
+    }
+
+    fn read_around(
+        &mut self,
+        before: &mut [Tally],
+        work: &mut dyn FnMut(),
+        after: &mut [Tally],
+    ) -> Result<(), Failure> {
+        if let (Some(page), [first], [last]) = (&self.only_page, &mut *before, &mut *after)
+            && let Some(began) = glimpse(page, Edge::Before)
+        {
+            work();
+            let ended = glimpse(page, Edge::After);
+            *first = began.tally();
+            let Some(ended) = ended else { return self.read_groups(after, Edge::After) };
+            *last = ended.tally();
+            return Ok(());
+        }
+        self.read_groups(before, Edge::Before)?;
+        work();
+        self.read_groups(after, Edge::After)
     }
 
     fn read_before(&mut self, tallies: &mut [Tally]) -> Result<(), Failure> {

@@ -126,16 +126,16 @@ impl Counters {
         let mut after = before.clone();
         let was_running = self.is_running();
         self.start()?;
-        let session = &mut *self.session;
+        let (mut work, mut value) = (Some(work), None);
         // Without the hints, the compiler could move pure work out from between the reads.
-        let outcome = session.read_before(&mut before).and_then(|()| {
-            let value = black_box(black_box(work)());
-            session.read(&mut after).map(|()| value)
-        });
+        let mut run = || value = work.take().map(|work| black_box(black_box(work)()));
+        let outcome = self.session.read_around(&mut before, &mut run, &mut after);
         if !was_running {
             self.halt()?;
         }
-        let value = outcome?;
+        outcome?;
+        let skipped = || Failure::new(Cause::Invalid, "the back end did not run the work once");
+        let value = value.ok_or_else(skipped)?;
         let readings = Readings { origin: self.origin_at(before, Vec::new()), tallies: after };
         self.explain(&readings.tallies);
         Ok((value, readings))
