@@ -269,16 +269,18 @@ impl CpuCounting {
             let mut snapshot = Snapshot::new(device, self.processor.cpu);
             snapshot.fetch(pass.owned.addresses())?;
             let expected = if stopped_at.is_some() { &pass.stopped } else { &pass.running };
-            let others = match stopped_at {
-                Some(_) => Others::find(&self.processor, &mut snapshot, Some(&self.record))?,
-                None => Others::default(),
-            };
             for seat in &pass.seats {
+                let mut is_changed = first_change(seat, expected, &mut snapshot)?.is_some();
                 // Stopping spares the bits that others count with, so those prove nothing.
-                let compared = |(at, mask): (_, u64)| (at, mask & !others.bits.of(at));
-                let ours = Seat { watched: seat.watched.iter().map(compared).collect(), ..*seat };
-                let is_taken = others.bits.of(seat.read.register.address()) != 0;
-                changes.push(is_taken || first_change(&ours, expected, &mut snapshot)?.is_some());
+                if is_changed && stopped_at.is_some() {
+                    let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+                    let compared = |(at, mask): (_, u64)| (at, mask & !others.bits.of(at));
+                    let ours =
+                        Seat { watched: seat.watched.iter().map(compared).collect(), ..*seat };
+                    is_changed = others.bits.of(seat.read.register.address()) != 0
+                        || first_change(&ours, expected, &mut snapshot)?.is_some();
+                }
+                changes.push(is_changed);
             }
         }
 
