@@ -14,11 +14,13 @@ pub const CPU: &str = "skx";
 /// What a new process encodes.
 pub const FIRST_EVENT: &str = "BR_MISP_RETIRED:ALL_BRANCHES";
 
-/// Each kind of string. libpfm4 searches its table in order, so the names are from all over it.
-pub const KINDS: [(&str, [&CStr; 4]); 3] = [
-    ("plain", [c"BACLEARS", c"ILD_STALL", c"SQ_MISC", c"UOPS_ISSUED"]),
+/// Each kind of string, with its target as a share of libpfm4's time. libpfm4 searches its table in
+/// order, so the names are from all over it.
+pub const KINDS: [(&str, f64, [&CStr; 4]); 4] = [
+    ("plain", 0.05, [c"BACLEARS", c"ILD_STALL", c"SQ_MISC", c"UOPS_ISSUED"]),
     (
         "with a mask",
+        0.05,
         [
             c"BR_MISP_RETIRED:ALL_BRANCHES",
             c"L2_RQSTS:MISS",
@@ -28,11 +30,22 @@ pub const KINDS: [(&str, [&CStr; 4]); 3] = [
     ),
     (
         "with modifiers",
+        0.05,
         [
             c"BR_MISP_RETIRED:ALL_BRANCHES:k",
             c"L2_RQSTS:MISS:u:k",
             c"MEM_LOAD_RETIRED:L1_HIT:c=2:e",
             c"UOPS_ISSUED:ANY:c=1:i:u",
+        ],
+    ),
+    (
+        "with several masks",
+        0.1,
+        [
+            c"FP_ARITH_INST_RETIRED:128B_PACKED_DOUBLE:256B_PACKED_DOUBLE:512B_PACKED_DOUBLE",
+            c"FP_ARITH:SCALAR_DOUBLE:SCALAR_SINGLE:u",
+            c"OFFCORE_RESPONSE_1:DMND_DATA_RD:DMND_CODE_RD:ANY_RESPONSE",
+            c"OFFCORE_RESPONSE_0:DMND_DATA_RD:DMND_RFO:L3_MISS:SNP_ANY",
         ],
     ),
 ];

@@ -34,7 +34,11 @@ fn main() -> Result<()> {
         }
         // A child's peak starts at its parent's size, so the parent has to be small.
         ["peak", program, ref arguments @ ..] => {
-            let status = Command::new(program).args(arguments).stderr(Stdio::null()).status()?;
+            let status = Command::new(program)
+                .args(arguments)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()?;
             ensure!(status.success(), "{program}: {status}");
             println!("{}", usage(Whose::Children).peak_bytes);
         }

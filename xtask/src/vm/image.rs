@@ -1,6 +1,6 @@
 //! The initial RAM disk: busybox, our programs, and an `/init` that runs one job and powers off.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -24,14 +24,14 @@ pub(super) struct Boot<'a> {
 /// What a guest does between boot and power-off.
 pub(super) enum Job<'a> {
     Tests { files: &'a [&'a str], args: &'a [String] },
-    Shell(&'a str),
+    Shell { command: &'a str, with: &'a [PathBuf] },
 }
 
 impl Job<'_> {
     pub(super) fn name(&self) -> String {
         match self {
             Self::Tests { files, .. } => files.join(", "),
-            Self::Shell(_) => "shell".into(),
+            Self::Shell { .. } => "shell".into(),
         }
     }
 }
@@ -46,13 +46,19 @@ pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> 
         sh.create_dir(folder)?;
     }
     let command = match job {
-        Job::Shell(command) => format!("sh -c {}", quoted(command)),
+        Job::Shell { command, with } => {
+            with.iter().try_for_each(|file| add(sh, file))?;
+            format!("sh -c {}", quoted(command))
+        }
         Job::Tests { files, args } => {
             for name in *files {
                 sh.copy_file(programs.tests.join(name), "opt/deps")?;
             }
             if files.contains(&"msr_lab") {
-                add_binutils(sh)?;
+                // Snippets need an assembler and a linker.
+                ["/usr/bin/as", "/usr/bin/ld"]
+                    .iter()
+                    .try_for_each(|tool| add(sh, tool.as_ref()))?;
             }
             let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
             format!(
@@ -74,16 +80,14 @@ pub(super) fn write(sh: &Shell, boot: &Boot, programs: &Programs, job: &Job) -> 
     Ok(())
 }
 
-/// The host's own assembler and linker, which snippets need.
-fn add_binutils(sh: &Shell) -> Result<()> {
-    for tool in ["/usr/bin/as", "/usr/bin/ld"] {
-        sh.copy_file(tool, "bin")?;
-        let needs = cmd!(sh, "ldd {tool}").quiet().read()?;
-        let libraries = needs.lines().filter_map(|line| line.split_whitespace().nth(2));
-        for library in libraries.map(Path::new) {
-            if !sh.path_exists(Path::new("lib").join(library.file_name().unwrap_or_default())) {
-                sh.copy_file(library, "lib")?;
-            }
+/// Copies one of the host's programs or shared libraries, and the libraries that it needs.
+fn add(sh: &Shell, file: &Path) -> Result<()> {
+    let is_library = file.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
+    sh.copy_file(file, if is_library { "lib" } else { "bin" })?;
+    let needs = cmd!(sh, "ldd {file}").quiet().read()?;
+    for library in needs.lines().filter_map(|line| line.split_whitespace().nth(2)).map(Path::new) {
+        if !sh.path_exists(Path::new("lib").join(library.file_name().unwrap_or_default())) {
+            sh.copy_file(library, "lib")?;
         }
     }
     Ok(())

@@ -13,6 +13,7 @@ mod qemu;
 mod verdict;
 mod x86_machines;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -35,6 +36,9 @@ pub(crate) struct Args {
     /// Run a shell command in place of the tests
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["tests", "test_args"])]
     shell: Option<String>,
+    /// A program or shared library of this machine's that the command needs, in an x86 guest
+    #[arg(long, value_name = "FILE", requires = "shell")]
+    with: Vec<PathBuf>,
     /// How long one boot may last
     #[arg(long, value_name = "SECONDS", default_value_t = 1200)]
     timeout: u32,
@@ -69,8 +73,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Emulator::Qemu(_) => 1,
         Emulator::Bochs => usize::MAX,
     };
+    let with: Vec<_> = args.with.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     let jobs = match &args.shell {
-        Some(command) => vec![Job::Shell(command)],
+        Some(command) => vec![Job::Shell { command, with: &with }],
         None => (tests.chunks(files_in_a_boot))
             .map(|files| Job::Tests { files, args: &args.test_args })
             .collect(),

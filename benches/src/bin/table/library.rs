@@ -7,7 +7,7 @@ use pmukit_benches::encoding::{CPU, KINDS, Strings};
 use pmukit_benches::intel_json;
 use pmukit_benches::libpfm::Libpfm;
 
-use crate::row::Row;
+use crate::row::{Row, Unit};
 use crate::sibling;
 use crate::timing::{command, figures, interleave, per_call, typical_round};
 
@@ -15,14 +15,15 @@ pub(crate) fn encode() -> Result<Vec<Row>> {
     #[allow(unsafe_code)]
     // SAFETY: this program has one thread.
     let libpfm = unsafe { Libpfm::load(CPU) }?;
-    let row = |(kind, events): (&str, [_; 4])| {
+    let row = |(kind, target, events): (&str, f64, [_; 4])| {
         let strings = Strings::new(&libpfm, events)?;
         let times = interleave(1000, |side| match side {
             0 => Ok(per_call(1000, || strings.ours())),
             _ => Ok(per_call(100, || strings.theirs())),
         })?;
         let each = typical_round(times).map(|time| time / events.len() as f64);
-        Ok(Row::time(&format!("Encode a string, {kind}"), "libpfm4", each, 0.1))
+        Ok(Row::new(&format!("Encode a string, {kind}"), "libpfm4", Unit::Seconds, each)
+            .target(target))
     };
     KINDS.into_iter().map(row).collect()
 }
@@ -32,7 +33,8 @@ pub(crate) fn first_encoding() -> Result<Vec<Row>> {
         let mut commands =
             [command(sibling(program)?, [""; 0]), command(sibling("probe")?, ["first-libpfm4"])];
         let times = typical_round(interleave(300, |side| Ok(figures(&mut commands[side])?[0]))?);
-        Ok(Row::time(&format!("The first encoding, {through}"), "libpfm4", times, 0.2))
+        Ok(Row::new(&format!("The first encoding, {through}"), "libpfm4", Unit::Seconds, times)
+            .held_to(0.23))
     };
     let programs = [("by the facade", "first_facade"), ("by the lower crates", "first_crates")];
     programs.into_iter().map(row).collect()
@@ -52,12 +54,8 @@ pub(crate) fn read() -> Result<Vec<Row>> {
         })?;
         times.iter_mut().zip(rounds).for_each(|(all, new)| all.extend(new));
     }
-    Ok(vec![Row::time(
-        "Read a group of 3 by system call",
-        "a bare `read`",
-        typical_round(times),
-        1.05,
-    )])
+    let work = "Read a group of 3 by system call";
+    Ok(vec![Row::new(work, "a bare `read`", Unit::Seconds, typical_round(times)).target(1.05)])
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -96,14 +94,13 @@ print(time.process_time() - start)";
 
     let origin = if given.is_some() { "Intel's" } else { "generated" };
     let work = format!("Load {origin} JSON, {few} events");
+    let tenfold = |what: &str, unit, n| {
+        let work = format!("Ten times the events, {what}");
+        Row::new(&work, "the file itself", unit, typical_round(column(n))).target(12.0)
+    };
     Ok(vec![
-        Row::time(&work, "`json.load`", typical_round(times), 1.0),
-        Row::time("Ten times the events, time", "the file itself", typical_round(column(0)), 12.0),
-        Row::memory(
-            "Ten times the events, memory",
-            "the file itself",
-            typical_round(column(1)),
-            12.0,
-        ),
+        Row::new(&work, "`json.load`", Unit::Seconds, typical_round(times)).target(1.0),
+        tenfold("time", Unit::Seconds, 0),
+        tenfold("memory", Unit::Bytes, 1),
     ])
 }

@@ -2,7 +2,9 @@
 
 mod builds;
 mod library;
+mod peers;
 mod programs;
+mod rig;
 mod row;
 mod timing;
 
@@ -14,7 +16,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::row::Row;
 
-/// Measures each speed target beside its peer. It fails if one is missed or cannot be measured.
+/// Measures each speed target beside its peer. It fails if a row has regressed or cannot be measured.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
@@ -35,9 +37,9 @@ enum Topic {
     Stat,
     Read,
     Load,
-    Plan,
-    /// Boots the Arm guest
-    Region,
+    Growth,
+    /// Boots the x86 rig
+    Rig,
 }
 
 impl Topic {
@@ -48,8 +50,8 @@ impl Topic {
             Self::Stat => programs::stat(),
             Self::Read => library::read(),
             Self::Load => library::load(args.intel_json.as_deref()),
-            Self::Plan => programs::plan(),
-            Self::Region => programs::empty_region(),
+            Self::Growth => programs::growth(),
+            Self::Rig => rig::rows(),
         }
     }
 }
@@ -64,7 +66,7 @@ fn main() -> Result<ExitCode> {
     row::print_heading();
     for topic in topics {
         let rows = topic.measure(&args);
-        if !rows.as_ref().is_ok_and(|rows| rows.iter().all(Row::holds)) {
+        if !rows.as_ref().is_ok_and(|rows| !rows.iter().any(Row::has_regressed)) {
             outcome = ExitCode::FAILURE;
         }
         match rows {

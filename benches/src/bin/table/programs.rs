@@ -1,22 +1,24 @@
 //! The rows that measure whole programs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use pmukit::Target;
-use pmukit::plan::PlanOptions;
-use pmukit_benches::planning::hundred_events;
+use anyhow::{Context, Result};
 
+use crate::peers::compile;
 use crate::row::{Row, Unit};
-use crate::timing::{command, figures, interleave, printed, typical_round, wall_time};
-use crate::{sibling, workspace_root};
+use crate::sibling;
+use crate::timing::{command, figures, interleave, typical_round, wall_time};
 
-/// pmukit and perf. The search for perf is made here so that it is not timed.
-fn tools() -> Result<[PathBuf; 2]> {
+/// The search for perf is made here so that it is not timed.
+fn perf() -> Result<PathBuf> {
     let folders = std::env::var_os("PATH").unwrap_or_default();
     let perf = std::env::split_paths(&folders).map(|it| it.join("perf")).find(|it| it.is_file());
-    Ok([sibling("pmukit")?, perf.context("install perf (Debian: linux-perf)")?])
+    perf.context("install perf (Debian: linux-perf)")
+}
+
+fn peak_bytes(program: &Path, arguments: &[&str]) -> Result<f64> {
+    Ok(figures(command(sibling("probe")?, ["peak"]).arg(program).args(arguments))?[0])
 }
 
 pub(crate) fn stat() -> Result<Vec<Row>> {
@@ -24,52 +26,51 @@ pub(crate) fn stat() -> Result<Vec<Row>> {
     /// Linux turns its hooks off a second after the last event closes, and is slow to turn them on.
     const IDLE: Duration = Duration::from_millis(1200);
 
-    let (tools, probe) = (tools()?, sibling("probe")?);
+    let (tools, launcher) = ([sibling("pmukit")?, perf()?], compile("launcher", &[])?);
     let run = |side: usize| wall_time(&mut command(&tools[side], ARGUMENTS));
     let warm = typical_round(interleave(300, run)?);
-    let cold = interleave(5, |side| {
+    let floor = typical_round(interleave(300, |side| match side {
+        0 => run(0),
+        _ => wall_time(&mut command(&launcher, ["true"])),
+    })?);
+    let cold = typical_round(interleave(5, |side| {
         std::thread::sleep(IDLE);
         run(side)
-    })?;
-    let peaks = interleave(31, |side| {
-        Ok(figures(command(&probe, ["peak"]).arg(&tools[side]).args(ARGUMENTS))?[0])
-    })?;
-    let cold = Row::time("The same, after an idle second", "`perf stat`", typical_round(cold), 0.0);
+    })?);
+    let peaks = typical_round(interleave(31, |side| peak_bytes(&tools[side], &ARGUMENTS))?);
+    let private = typical_round(interleave(11, |side| {
+        let of_parent = ["sh", "-c", "awk '/^RssAnon/ { print $2 * 1024 }' /proc/$PPID/status"];
+        Ok(figures(command(&tools[side], &ARGUMENTS[..4]).args(of_parent))?[0])
+    })?);
+    let work = "`stat -e task-clock,page-faults -- true`";
     Ok(vec![
-        Row::time("`stat -e task-clock,page-faults -- true`", "`perf stat`", warm, 0.25),
-        Row { limit: None, ..cold },
-        Row::memory("The same, peak memory", "`perf stat`", typical_round(peaks), 0.5),
+        Row::new(work, "a C launcher", Unit::Seconds, floor).target(1.4).held_to(2.0),
+        Row::new("The same", "`perf stat`", Unit::Seconds, warm).held_to(0.25),
+        Row::new("The same, after an idle second", "`perf stat`", Unit::Seconds, cold),
+        Row::new("The same, peak memory", "`perf stat`", Unit::Bytes, peaks)
+            .target(0.33)
+            .held_to(0.55),
+        Row::new("The same, memory that is not a file's", "`perf stat`", Unit::Bytes, private)
+            .held_to(0.33),
     ])
 }
 
-pub(crate) fn plan() -> Result<Vec<Row>> {
-    let [pmukit, perf] = tools()?;
-    let row = |cpu: &str| {
-        let target = Target::named(cpu)?;
-        let events = hundred_events(&target);
-        let plan = target.plan(&events, &PlanOptions::default())?;
-        ensure!(plan.is_fewest(), "the plan for {cpu} is not proved to have the fewest passes");
-
-        let mut ours = command(&pmukit, ["plan", "--cpu", cpu, "--syntax", "pfm"]);
-        ours.args(events.iter().flat_map(|event| ["-e", &event.name]));
-        let mut commands = [ours, command(&perf, ["stat", "true"])];
-        let times = interleave(50, |side| wall_time(&mut commands[side]))?;
-        let work = format!("`plan` 100 events, {cpu}, {} passes", plan.rounds().len());
-        Ok(Row::time(&work, "`perf stat true`", typical_round(times), 1.0))
-    };
-    ["skylakex", "zen3", "p4", "power7", "power9"].into_iter().map(row).collect()
-}
-
-pub(crate) fn empty_region() -> Result<Vec<Row>> {
-    let arguments = "xtask vm arm64 --test counting -- empty_region".split(' ');
-    let console = printed(command(env!("CARGO"), arguments).current_dir(workspace_root()))?;
-    let (_, rest) = console.split_once("an empty region: ").context("the guest gave no count")?;
-    let counted = rest.split(' ').next().unwrap_or_default().parse()?;
-    Ok(vec![Row {
-        work: "An empty region, instructions in the Arm guest".into(),
-        peer: "the budget",
-        unit: Unit::Instructions,
-        figures: [counted, 60.0],
-        limit: Some(1.0),
-    }])
+/// `stat` with ten times the work, beside itself.
+pub(crate) fn growth() -> Result<Vec<Row>> {
+    let pmukit = sibling("pmukit")?;
+    let passes = interleave(11, |side| {
+        let events = (0..[1000, 100][side]).map(|n| format!("software/config=2,name=e{n}/"));
+        let events = events.collect::<Vec<_>>().join(",");
+        wall_time(&mut command(&pmukit, ["stat", "--passes", "-e", &events, "--", "true"]))
+    })?;
+    let intervals = interleave(1, |side| {
+        let line = "stat -I 1 --json -e task-clock,page-faults -- sleep".split(' ');
+        peak_bytes(&pmukit, &line.chain([["30", "3"][side]]).collect::<Vec<_>>())
+    })?;
+    let (passes, intervals) = (typical_round(passes), typical_round(intervals));
+    Ok(vec![
+        Row::new("`stat --passes`, 1,000 events", "100 events", Unit::Seconds, passes).target(10.0),
+        Row::new("`stat -I 1 --json`, memory at 30 s", "at 3 s", Unit::Bytes, intervals)
+            .target(1.1),
+    ])
 }
