@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs::{self, Permissions};
+use std::mem::discriminant;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
@@ -12,6 +13,7 @@ use std::process::Stdio;
 use pmukit::Target;
 use pmukit_core::Family;
 use pmukit_system_tests::{OrdinaryUser, skip};
+use serde_json::Value;
 
 /// Each page's name and text, built in so that a guest has them.
 const PAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/pages.rs"));
@@ -91,8 +93,32 @@ fn refusals(line: &str, machine: &Target) -> Vec<&'static str> {
         .collect()
 }
 
-/// What is wrong with the outcome of `line`, if anything.
-fn fault(user: &OrdinaryUser, line: &str, machine: &Target) -> Option<String> {
+/// The JSON object that `text` starts with.
+fn json(text: &str) -> Option<Value> {
+    let first = serde_json::Deserializer::from_str(text).into_iter::<Value>().next();
+    text.starts_with('{').then(|| first.unwrap().unwrap_or_else(|error| panic!("{error}: {text}")))
+}
+
+/// A field of an example that the real output lacks, or has with another type.
+fn stray_field(shown: &Value, real: &Value) -> Option<String> {
+    match (shown, real) {
+        (Value::Object(shown), Value::Object(real)) => shown.iter().find_map(|(key, value)| {
+            let within = real.get(key).map_or(Some(String::new()), |it| stray_field(value, it))?;
+            Some(format!(".{key}{within}"))
+        }),
+        (Value::Array(shown), Value::Array(real)) => stray_field(shown.first()?, real.first()?),
+        (Value::Null, _) | (_, Value::Null) => None,
+        _ => (discriminant(shown) != discriminant(real)).then(String::new),
+    }
+}
+
+/// What is wrong with the outcome of `line`, if anything. `shown` is the JSON under it.
+fn fault(
+    user: &OrdinaryUser,
+    line: &str,
+    shown: Option<Value>,
+    machine: &Target,
+) -> Option<String> {
     furnish(user, line);
     // The manual's process is 4242.
     let typed = match line.contains("4242") {
@@ -101,6 +127,10 @@ fn fault(user: &OrdinaryUser, line: &str, machine: &Target) -> Option<String> {
     };
     let output = user.shell(typed).stdin(Stdio::null()).output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if let Some(shown) = shown.filter(|_| output.status.success()) {
+        let real = said.find('{').and_then(|start| json(&said[start..])).expect(line);
+        return stray_field(&shown, &real).map(|field| format!("it prints no such {field}"));
+    }
     let meant = line
         .split_once("# exit status ")
         .and_then(|(_, rest)| rest.split([' ', ':']).next()?.parse().ok());
@@ -129,7 +159,8 @@ fn every_command_works_for_an_ordinary_user_or_is_rightly_refused() {
         }
         for (number, line) in commands(page) {
             run += 1;
-            if let Some(fault) = fault(&user, &line, &machine) {
+            let shown = page.splitn(number + 1, '\n').last().and_then(json);
+            if let Some(fault) = fault(&user, &line, shown, &machine) {
                 faults += &format!("{name}:{number}: {line}\n  {fault}\n\n");
             }
         }
@@ -137,6 +168,15 @@ fn every_command_works_for_an_ordinary_user_or_is_rightly_refused() {
     assert!(faults.is_empty(), "\n{faults}{ADVICE}\n");
     assert!(run > 20, "only {run} commands were found");
     println!("{run} commands");
+}
+
+#[test]
+fn an_example_may_leave_fields_out_but_not_invent_them() {
+    let real = serde_json::json!({"a": [{"b": 1, "c": null}], "d": "text"});
+    let stray = |shown| stray_field(&json(shown).unwrap(), &real);
+    assert_eq!(stray(r#"{"a": [{"c": 2}]} and prose"#), None);
+    assert_eq!(stray(r#"{"a": [{"e": 2}]}"#).as_deref(), Some(".a.e"));
+    assert_eq!(stray(r#"{"d": 2}"#).as_deref(), Some(".d"));
 }
 
 #[test]
