@@ -231,7 +231,7 @@ fn intels_files_give_their_whole_trees() {
         }
         let reasons = set.metrics().iter().filter_map(|it| it.unavailable.as_ref());
         let lacking: Vec<_> = reasons.filter(|why| !why.contains("retirement latencies")).collect();
-        println!("{core}: {lacking:?}");
+        assert!(lacking.is_empty(), "{core}: {lacking:?}");
         // Without a machine, Skylake's ratios have the events for both with and without SMT.
         let apart = with_ratios_apart(&target, &set);
         assert!(apart.len() <= 1 || core.starts_with("skylake"), "{core}: {apart:?}");

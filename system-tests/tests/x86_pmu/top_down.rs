@@ -1,6 +1,6 @@
 //! The top-down tree, against the shares that the machines are given and against perf's.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::msr_guest::{command, model, output};
 use crate::{LONG_LOOP, LOOP, on_each_cpu, only_on, perf, stat};
@@ -41,7 +41,7 @@ fn assert_share(result: &Value, name: &str, share: f64, margin: f64) {
 
 fn reads_perf_metrics(result: &Value) -> bool {
     let mut events = result["events"].as_array().unwrap().iter();
-    events.any(|event| event["encodings"][0]["config"] == "0x8000")
+    events.any(|event| event["encodings"][0]["config"] == "0x8300")
 }
 
 #[test]
@@ -80,6 +80,29 @@ fn two_levels_have_them_with_perf_metrics_and_without() {
 }
 
 #[test]
+fn a_file_of_intels_gives_a_third_level_with_perf_metrics_and_without() {
+    only_on!("sapphirerapids" | "sapphirerapids-guest");
+    let metrics = [
+        ("Backend_Bound", "", "PERF_METRICS.BACKEND_BOUND"),
+        ("Memory", "Backend_Bound", "PERF_METRICS.MEMORY_BOUND"),
+        ("Other", "Backend_Bound", "PERF_METRICS.BAD_SPECULATION"),
+        ("Leaf", "Memory", "UOPS_RETIRED.HEAVY"),
+    ];
+    let metrics = metrics.map(|(name, parent, event)| {
+        json!({"MetricName": name, "ParentCategory": parent, "Formula": "100 * a / b", "Events": [
+            {"Name": event, "Alias": "a"}, {"Name": "TOPDOWN.SLOTS:perf_metrics", "Alias": "b"}]})
+    });
+    std::fs::write("/tmp/spr.json", json!({"Header": {}, "Metrics": metrics}).to_string()).unwrap();
+    let result = stat("--metrics /tmp/spr.json -M topdown3", LOOP);
+    assert_eq!(reads_perf_metrics(&result), model() == "sapphirerapids", "{result:#}");
+    for (name, share) in [("Backend_Bound", 30.0), ("Memory", 20.0), ("Other", 5.0), ("Leaf", 10.0)]
+    {
+        assert_share(&result, name, share, 0.5);
+    }
+    assert!(metric(&result, "Leaf")["bottleneck"].is_object(), "{result:#}");
+}
+
+#[test]
 fn the_command_that_is_offered_works() {
     only_on!("sapphirerapids" | "sapphirerapids-guest" | "zen4");
     let text = output(&mut command(&format!("stat -M topdown2 -- {LONG_LOOP}")), 0);
@@ -95,6 +118,24 @@ fn the_msr_back_end_takes_general_counters() {
     let result = stat("--backend msr -C 0 -M topdown", LOOP);
     assert!(!reads_perf_metrics(&result), "{result:#}");
     FIRST_LEVEL.into_iter().for_each(|(name, share)| assert_share(&result, name, share, 1.0));
+}
+
+#[test]
+fn zens_ratios_stay_whole_beside_the_watchdog() {
+    only_on!("zen4");
+    for (flags, work) in [("-M topdown2", LONG_LOOP), ("-M topdown2 --passes --all-user", LOOP)] {
+        let result = stat(flags, work);
+        for (name, share) in [
+            ("heavy-operations", 10.0),
+            ("branch-mispredicts", 7.5),
+            ("fetch-latency", 15.0),
+            ("memory-bound", 20.0),
+        ] {
+            // Counts of the same moments leave no error of estimation.
+            assert_share(&result, name, share, 0.01);
+        }
+        assert!(!result["notes"].to_string().contains("will not run"), "{result:#}");
+    }
 }
 
 #[test]

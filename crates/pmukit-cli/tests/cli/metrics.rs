@@ -113,6 +113,7 @@ The bottleneck is Far.
             ),
             (["80", "14", "6", "10", "4", "5", "5", "5"], Some(("Retiring", 1, None))),
             (["45", "40", NONE, "30", "10", "5", "25", "20"], None),
+            (["0"; 8], None),
         ] {
             let file = tree(values);
             let flags = format!("--metrics {} -M topdown4 --json true", file.path().display());

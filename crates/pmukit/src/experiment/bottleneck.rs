@@ -7,7 +7,7 @@ use crate::metrics::Metric;
 use crate::metrics::tree::Leads;
 
 /// With no loss of this percentage of the slots, the program's own work is what takes the time.
-const LEAST_LOSS: f64 = 15.0;
+const LEAST_PERCENT: f64 = 15.0;
 /// A child that is less of its parent than this does not explain it.
 const LEAST_SHARE: f64 = 0.2;
 /// A child must be this much of its parent to outweigh siblings that have no value.
@@ -51,8 +51,9 @@ pub(super) fn marked(mut results: Vec<MetricResult>, metrics: &[Metric]) -> Vec<
 
 fn descend(mut tree: Tree<'_>) -> Option<Candidate<'_>> {
     let roots = tree.remove(&None).filter(|roots| roots.iter().all(|it| it.value.is_some()))?;
-    let losses = roots.iter().filter(|it| !it.leads.is_useful && it.value >= Some(LEAST_LOSS));
-    let mut found = largest(losses).or_else(|| largest(roots.iter()))?;
+    let notable = roots.iter().filter(|it| it.value >= Some(LEAST_PERCENT));
+    let losses = notable.clone().filter(|it| !it.leads.is_useful);
+    let mut found = largest(losses).or_else(|| largest(notable))?;
     while let Some(children) = tree.remove(&Some(found.name)) {
         let are_known = children.iter().all(|child| child.value.is_some());
         let least = found.value? * if are_known { LEAST_SHARE } else { SURE_SHARE };

@@ -154,6 +154,12 @@ impl<'a> Binder<'a> {
             (Origin::File(ours), Origin::File(theirs)) => {
                 super::files::can_refer(&ours.record, &theirs.record)
             }
+            // Intel's `Retiring` takes the name, but not its place in the built-in formulas.
+            #[cfg(feature = "files")]
+            (Origin::Builtin(_), Origin::File(..)) => {
+                let is_own = |it: &&Recipe| matches!(it.origin, Origin::Builtin(_));
+                return self.catalogue.recipes.iter().take_while(is_own).find(|it| it.name == name);
+            }
             #[cfg(feature = "files")]
             (Origin::File(..), _) | (_, Origin::File(..)) => false,
             _ => true,

@@ -406,3 +406,13 @@ fn memory_bandwidth_is_that_of_all_controllers_on_every_type_of_core() {
         assert_eq!(values, expected.map(Some), "{cpu}");
     }
 }
+
+#[cfg(feature = "files")]
+#[test]
+fn a_files_name_changes_no_built_in_formula() {
+    let zen4 = Target::named("zen4").unwrap();
+    let catalogue = loaded(&zen4, "m.json", r#"[{"MetricName": "Retiring", "MetricExpr": "1"}]"#);
+    let script = Scripted(&[("cycles", 1_000), ("ex_ret_ops", 1_500), ("de_src_op_disp", 2_100)]);
+    let expected = ["Retiring: 1.000", "bad-speculation: 10.000 %"];
+    check(&catalogue, "retiring,bad-speculation", script, &expected);
+}

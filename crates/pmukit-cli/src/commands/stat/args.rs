@@ -38,7 +38,7 @@ pub(crate) struct Args {
     repeat: NonZeroU32,
     /// Run the command once for each set of events that fits, so that no count is an estimate
     #[arg(long, conflicts_with_all = ["interval", "dry_run"])]
-    passes: bool,
+    pub(super) passes: bool,
     /// Show the counts of every MS milliseconds
     #[arg(short = 'I', long = "interval-print", value_name = "MS")]
     interval: Option<NonZeroU32>,
@@ -76,10 +76,10 @@ pub(crate) struct Args {
     pub(super) simulate: Option<Simulation>,
     /// Count only user code, for events that name no privilege
     #[arg(long, conflicts_with = "all_kernel")]
-    all_user: bool,
+    pub(super) all_user: bool,
     /// Count only kernel code, for events that name no privilege
     #[arg(long)]
-    all_kernel: bool,
+    pub(super) all_kernel: bool,
     /// Count nothing, and only time the command
     #[arg(short, long, conflicts_with_all = ["metrics", "metric_only", "dry_run", "plot"])]
     pub(super) null: bool,

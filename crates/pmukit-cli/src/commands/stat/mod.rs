@@ -206,7 +206,7 @@ impl Args {
             }),
             None if self.json => Box::new(json::Json::new(self.rank.clone())),
             None => Box::new(text::Text {
-                metric_files: self.metric_files.paths.clone(),
+                next_steps: tree::NextSteps::after(self),
                 has_events: !self.metric_only,
                 has_commas: !self.no_big_num,
                 has_colour: file.is_none()

@@ -1,7 +1,6 @@
 //! The results for a person.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use pmukit::experiment::{Count, EventResult, Interval, MetricResult, Results};
 use pmukit_core::{Privilege, Scope, Status, Whole};
@@ -18,7 +17,7 @@ pub(super) struct Text {
     pub(super) has_colour: bool,
     pub(super) has_commas: bool,
     pub(super) has_events: bool,
-    pub(super) metric_files: Vec<PathBuf>,
+    pub(super) next_steps: tree::NextSteps,
 }
 
 impl Text {
@@ -167,7 +166,7 @@ fn summary(style: &Text, out: &mut dyn Write, results: &Results) -> io::Result<(
             if position == 0 { "\n" } else { "" }
         )?;
     }
-    tree::write_next_steps(out, results, &style.metric_files)
+    style.next_steps.write(out, results)
 }
 
 /// What `-v` adds. The line of counts is perf's: unscaled, then the times enabled and running.

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use pmukit::experiment::{Bottleneck, MetricResult, Results};
 use pmukit_core::Scope;
 
+use super::Args;
 use crate::output::Align::Left;
 use crate::output::{BAD, Columns, FAINT, HEADING, one_line};
 
@@ -45,34 +45,49 @@ pub(super) fn labels(metrics: &[MetricResult]) -> Vec<(&MetricResult, String)> {
     rows
 }
 
-pub(super) fn write_next_steps(
-    out: &mut dyn Write,
-    results: &Results,
-    metric_files: &[PathBuf],
-) -> io::Result<()> {
-    let subject = subject(results);
-    let files =
-        metric_files.iter().map(|it| format!(" --metrics {}", quoted(&it.to_string_lossy())));
-    let files: String = files.collect();
-    for metric in &results.metrics {
-        let Some(Bottleneck { deeper, needs_vendors_file, sample, .. }) = bottleneck(metric) else {
-            continue;
-        };
-        writeln!(out, "\n{HEADING}The bottleneck is {}.{HEADING:#}", one_line(&metric.name))?;
-        let mut steps = Columns::new([Left, Left]).indented(2);
-        if let Some(group) = deeper {
-            let needs_fetch = *needs_vendors_file && files.is_empty();
-            let note = if needs_fetch { "  # after `pmukit data fetch`" } else { "" };
-            steps.row([
-                "To see why:".into(),
-                format!("pmukit stat{files} -M {group}{subject}{note}"),
-            ]);
+/// The commands that tell more of a bottleneck.
+pub(super) struct NextSteps {
+    /// Those of this command's flags that a deeper count needs too, each after a space.
+    flags: String,
+    has_metric_file: bool,
+}
+
+impl NextSteps {
+    pub(super) fn after(args: &Args) -> Self {
+        let files = args.metric_files.paths.iter();
+        let files = files.map(|path| format!(" --metrics {}", quoted(&path.to_string_lossy())));
+        let backend = args.backend.map(|backend| format!(" --backend {backend}"));
+        let switches = [
+            (args.passes, " --passes"),
+            (args.all_user, " --all-user"),
+            (args.all_kernel, " --all-kernel"),
+        ];
+        let switches = switches.into_iter().filter(|it| it.0).map(|(_, flag)| flag.to_owned());
+        Self {
+            flags: files.chain(backend).chain(switches).collect(),
+            has_metric_file: !args.metric_files.paths.is_empty(),
         }
-        let event = sample.as_ref().map(|it| format!(" -e {}", quoted(it))).unwrap_or_default();
-        steps.row(["To see where:".into(), format!("pmukit record{event}{subject}")]);
-        steps.write(out)?;
     }
-    Ok(())
+
+    pub(super) fn write(&self, out: &mut dyn Write, results: &Results) -> io::Result<()> {
+        let (flags, subject) = (&self.flags, subject(results));
+        for metric in &results.metrics {
+            let Some(found) = bottleneck(metric) else { continue };
+            writeln!(out, "\n{HEADING}The bottleneck is {}.{HEADING:#}", one_line(&metric.name))?;
+            let mut steps = Columns::new([Left, Left]).indented(2);
+            if let Some(group) = &found.deeper {
+                let needs_fetch = found.needs_vendors_file && !self.has_metric_file;
+                let note = if needs_fetch { "  # after `pmukit data fetch`" } else { "" };
+                steps
+                    .row(["To see why:", &format!("pmukit stat{flags} -M {group}{subject}{note}")]);
+            }
+            let event = found.sample.iter().map(|event| format!(" -e {}", quoted(event)));
+            let event: String = event.collect();
+            steps.row(["To see where:", &format!("pmukit record{event}{subject}")]);
+            steps.write(out)?;
+        }
+        Ok(())
+    }
 }
 
 /// The arguments that count the same again.
