@@ -30,7 +30,7 @@ const HASWELL: &str = "corei7_haswell_4770";
 
 const SKYLAKE: &str = "version=4 general=4 fixed=3 width=48 full-width-writes
     offcore=0x01b7 second-offcore=0x01bb
-    0x02c2=32 0x010e=36 0x010d=1 0x019c=16
+    0x02c2=32 0x010e=36 0x010d=1 0x019c=16 0x013c=15 0x023c=15
     0x0400019c=3 0x00c5=6 0x010401c3=2 0x04c2=5
     0x140014a3=7 0x40a6=1 0x040004a3=7 0x02a6=2 0x04a6=5";
 const SUNNY_COVE: &str = "version=5 general=8 fixed=4 width=48 full-width-writes
