@@ -52,7 +52,7 @@ pub(crate) fn diagnose(error: &io::Error, attempt: Attempt<'_>, host: &Host) -> 
         libc::EINVAL | libc::EOPNOTSUPP if is_breakpoint => Failure::new(Cause::Invalid, "the CPU cannot set this breakpoint")
             .with_remedy("make the address a multiple of the length; x86 has `rw`, `w` and `x`, but no `r` alone"),
         libc::EBADF | libc::ENOENT if attempt.place.cgroup.is_some() && !attempt.hardware => {
-            Failure::new(Cause::TargetGone, "the kernel knows no such cgroup, or no such event")
+            Failure::new(Cause::TargetGone, "the cgroup has gone or lacks the perf_event controller, or the kernel lacks the event")
         }
         libc::ENOENT => Failure::new(Cause::NoSuchEvent, "the kernel knows no such event on this CPU"),
         libc::ENODEV => match attempt.place.cpu {

@@ -53,6 +53,8 @@ fn each_event_counts_only_its_cgroup() {
     assert!(
         Command::new("mount").args(["-t", "cgroup2", "none", ROOT]).status().unwrap().success()
     );
+    // Linux gives new cgroups its perf_event controller only once any other has been switched.
+    fs::write(format!("{ROOT}/cgroup.subtree_control"), "+pids").unwrap();
     for name in ["a", "b"] {
         fs::create_dir(format!("{ROOT}/{name}")).unwrap();
     }
@@ -66,6 +68,7 @@ fn each_event_counts_only_its_cgroup() {
         ("-e faults:u --cgroup b -e faults:u", &[("b", 2000), ("", 7000)]),
     ] {
         let runs = both(&format!("$TOOL stat -x@ -a {flags} sh -c '{work}'"));
+        assert!(runs.iter().all(|run| run.succeeded), "{runs:?}");
         for (row, &(cgroup, pages)) in expected.iter().enumerate() {
             assert!(runs.iter().all(|run| run.column(3)[row] == cgroup), "{runs:?}");
             let counts = runs.each_ref().map(|run| run.column(0)[row].parse().expect(&run.text));
