@@ -10,7 +10,7 @@ int main(void) {
     if (topology_init() || numa_init()) return 1;
     affinity_init();
     if (perfmon_init(1, &cpu)) return 1;
-    int set = perfmon_addEventSet("INSTR_RETIRED_ANY:FIXC0,BR_INST_RETIRED_ALL_BRANCHES:PMC0");
+    int set = perfmon_addEventSet("RETIRED_INSTRUCTIONS:PMC0,RETIRED_BRANCH_INSTR:PMC1");
     if (set < 0 || perfmon_setupCounters(set)) return 1;
     fputs("phase start\n", stderr);
     if (perfmon_startCounters()) return 1;

@@ -75,6 +75,7 @@ fn a_closed_pipe_changes_no_status_and_draws_no_complaint_host_only() {
         ("check faulty", 2),
         ("msr --dry-run read 0x186", if IS_X86 { 0 } else { 4 }),
         ("doctor", 0),
+        ("snippet --help", 0),
         ("data fetch --from absent", 2),
         ("completions bash", 0),
         ("man pages", 0),

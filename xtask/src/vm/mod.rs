@@ -47,6 +47,9 @@ pub(crate) struct Args {
     test_args: Vec<String>,
 }
 
+/// Boots a guest, and gives what it printed.
+type Start<'a> = dyn Fn(&Boot) -> Result<String> + 'a;
+
 pub(crate) fn run(args: Args) -> Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(crate::workspace_root());
@@ -55,7 +58,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let tests = chosen(&args.tests, if args.shell.is_some() { &[] } else { machine.tests });
 
     let system = debian::guest_system(&sh, &machine.system)?;
-    let start: Box<dyn Fn(&Boot) -> Result<String>> = match machine.emulator {
+    let start: Box<Start> = match machine.emulator {
         Emulator::Qemu(qemu) => {
             let (sh, tools) = (&sh, debian::host_tools(&sh, qemu::PACKAGES)?);
             Box::new(move |boot| qemu.boot(sh, &tools, boot))

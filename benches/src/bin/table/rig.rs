@@ -16,8 +16,9 @@ const SCRIPT: &str = "set -e
     rig_probe region; papi_region
     trace() { strace -f -y -qq -e trace=pread64,pwrite64,write -s 12 -o log \"$@\" 2> errors || cat errors; }
     echo tool pmukit; trace rig_probe phases; grep -E '/msr>|phase' log | cut -c -60
-    echo tool likwid; trace likwid_phases; grep -E '/msr>|phase' log | cut -c -60";
+    export LIKWID_FORCE=1; echo tool likwid; trace likwid_phases; grep -E '/msr>|phase' log | cut -c -60";
 
+/// On Zen 2, since LIKWID needs PCI devices that the Intel machines lack.
 pub(crate) fn rows() -> Result<Vec<Row>> {
     let programs = [
         sibling("rig_probe")?,
@@ -26,7 +27,7 @@ pub(crate) fn rows() -> Result<Vec<Row>> {
         "/usr/bin/strace".into(),
         "/usr/bin/bash".into(),
     ];
-    let mut vm = command(env!("CARGO"), "xtask vm bochs --cpu skylake --shell".split(' '));
+    let mut vm = command(env!("CARGO"), "xtask vm bochs --cpu zen2 --shell".split(' '));
     vm.arg(SCRIPT).current_dir(workspace_root());
     for program in programs {
         vm.arg("--with").arg(program);
