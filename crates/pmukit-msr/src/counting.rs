@@ -144,7 +144,7 @@ impl CpuCounting {
                 return Err(Setback { failure, address });
             }
         }
-        let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+        let others = self.others(pass, &mut snapshot)?;
         // A hypervisor may store the selectors and count nothing. In a rehearsal no time passes.
         if let Some(first) = first.filter(|_| device.now() > began) {
             let counts = first.into_iter().zip(self.read_counts(device, pass)?);
@@ -198,7 +198,7 @@ impl CpuCounting {
     fn arm(&mut self, device: &dyn Device) -> Result<(), Setback> {
         let Some(pass) = self.passes.get(self.turn) else { return Ok(()) };
         let mut snapshot = Snapshot::new(device, self.processor.cpu);
-        let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+        let others = self.others(pass, &mut snapshot)?;
         let start = &pass.program.start;
         let loaded = start.iter().rposition(|write| write.role == RegisterRole::Count);
         let (load, enable) = start.split_at(loaded.map_or(0, |last| last + 1));
@@ -215,6 +215,10 @@ impl CpuCounting {
         };
         self.occupied = pass.seats.iter().zip(counts).map(occupy).collect();
         Ok(())
+    }
+
+    fn others(&self, pass: &Pass, snapshot: &mut Snapshot<'_>) -> Result<Others, Failure> {
+        Others::among(pass.exposed, &self.processor, snapshot, Some(&self.record))
     }
 
     fn write(
@@ -273,7 +277,7 @@ impl CpuCounting {
                 let mut is_changed = first_change(seat, expected, &mut snapshot)?.is_some();
                 // Stopping spares the bits that others count with, so those prove nothing.
                 if is_changed && stopped_at.is_some() {
-                    let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+                    let others = self.others(pass, &mut snapshot)?;
                     let compared = |(at, mask): (_, u64)| (at, mask & !others.bits.of(at));
                     let ours =
                         Seat { watched: seat.watched.iter().map(compared).collect(), ..*seat };
@@ -314,7 +318,7 @@ impl CpuCounting {
         let Some(pass) = self.passes.get(self.turn) else { return Ok(device.now()) };
         let mut snapshot = Snapshot::new(device, self.processor.cpu);
         snapshot.fetch(pass.owned.addresses())?;
-        let others = Others::find(&self.processor, &mut snapshot, Some(&self.record))?;
+        let others = self.others(pass, &mut snapshot)?;
         for (seat, occupied) in pass.seats.iter().zip(&mut self.occupied) {
             occupied.was_changed |= first_change(seat, &pass.running, &mut snapshot)?.is_some();
         }

@@ -46,7 +46,7 @@ impl SiblingUse {
     ) -> Result<Self, Failure> {
         let pmu = sibling.require_pmu()?;
         let mut found = Self::default();
-        let states = survey(pmu, &mut Snapshot::new(device, sibling.cpu))?;
+        let states = survey(pmu, pmu.counters, &mut Snapshot::new(device, sibling.cpu))?;
         for (counter, state) in states.into_iter().filter(|(counter, _)| !counter.is_fixed()) {
             let records = claimed.iter().filter(|record| record.bank == sibling.bank());
             let controls = records.flat_map(|record| &record.controls);

@@ -6,10 +6,10 @@ use pmukit_core::{
     Cause, CounterRead, CounterSet, Failure, GenericEvent, Privilege, Program, RegisterAddress,
     RegisterRole, RegisterWrite, Request,
 };
-use pmukit_x86::X86Pmu;
+use pmukit_x86::{CounterState, X86Pmu};
 
 use crate::journal::{CpuRecord, SavedControl, SavedCount};
-use crate::processor::Processor;
+use crate::processor::{CorePmu, Processor};
 use crate::registers::{BitSet, Snapshot};
 
 /// Events that are on the counters together.
@@ -21,6 +21,8 @@ pub(crate) struct Pass {
     pub(crate) counters: CounterSet,
     /// Those of them whose events also move the other hyper-thread's counter.
     pub(crate) leaking: CounterSet,
+    /// The counters on which someone else could be harmed by the program's writes.
+    pub(crate) exposed: CounterSet,
     /// The control bits that the program writes.
     pub(crate) owned: BitSet,
     /// Their values after the start writes, and after the stop writes.
@@ -60,6 +62,22 @@ fn is_restless(encoder: &X86Pmu, request: &Request) -> bool {
     request.privilege.contains(Privilege::KERNEL)
         && request.virtualization == Default::default()
         && generic.any(|it| Some(it) == code(request))
+}
+
+/// The program's own `counters` if it writes only what is theirs alone, and otherwise all.
+fn exposed(pmu: &CorePmu, program: &Program, counters: CounterSet) -> CounterSet {
+    let mut own = BitSet::default();
+    for counter in counters.iter() {
+        own.extend(pmu.dependencies(counter, &CounterState::default()).iter());
+        own.set(pmu.encoder.counter_read(counter).register.address(), u64::MAX);
+    }
+    let stays_within = |write: &RegisterWrite| match write.role {
+        RegisterRole::Command => write.value & !counters.bits() == 0,
+        _ => write.owned & !own.of(write.register.address()) == 0,
+    };
+    let is_private =
+        !pmu.shares_enable() && program.start.iter().chain(&program.stop).all(stays_within);
+    if is_private { counters } else { pmu.counters }
 }
 
 impl Pass {
@@ -131,7 +149,9 @@ impl Pass {
             let watched = |(at, bits)| (at, bits & watches(at) & processor.steady_bits(at));
             seat.watched = owned.iter().map(watched).collect();
         }
-        Ok(Self { program, seats, counters, leaking, owned, running, stopped })
+        let exposed =
+            processor.pmu.as_ref().map_or(counters, |pmu| exposed(pmu, &program, counters));
+        Ok(Self { program, seats, counters, leaking, exposed, owned, running, stopped })
     }
 
     /// The events that need the register at `address`.

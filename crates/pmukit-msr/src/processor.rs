@@ -32,8 +32,6 @@ pub(crate) struct CorePmu {
     pub(crate) family: Family,
     /// Every counter, including any that the encoder avoids.
     pub(crate) counters: CounterSet,
-    /// The registers that tell which of them are running.
-    pub(crate) selectors: Vec<RegisterAddress>,
 }
 
 fn is_amd(identity: X86Identity) -> bool {
@@ -69,8 +67,7 @@ impl Processor {
                 Family::NetBurst => pmu.counters,
                 _ => encoder.counters(),
             };
-            let selectors = counters.iter().map(|it| encoder.controls(it)[0].address()).collect();
-            Some(CorePmu { encoder, family: pmu.family, counters, selectors })
+            Some(CorePmu { encoder, family: pmu.family, counters })
         });
         let core_type = cpuid::core_type(&reader);
         let is_mine = |core: &Pmu| core.core_type == core_type;

@@ -8,14 +8,15 @@ use crate::journal::{CpuRecord, SavedControl};
 use crate::processor::{CorePmu, Processor};
 use crate::registers::{BitSet, Snapshot, write_bits};
 
-/// The state of every counter.
+/// The state of each of `counters`.
 pub(crate) fn survey(
     pmu: &CorePmu,
+    counters: CounterSet,
     snapshot: &mut Snapshot<'_>,
 ) -> Result<Vec<(Counter, CounterState)>, Failure> {
-    snapshot.fetch(pmu.selectors.iter().copied())?;
+    snapshot.fetch(counters.iter().map(|counter| pmu.selector(counter).0))?;
     let inspect = |counter| Ok((counter, pmu.encoder.inspect(counter, |at| snapshot.get(at))?));
-    pmu.counters.iter().map(inspect).collect()
+    counters.iter().map(inspect).collect()
 }
 
 /// The running counters that are not ours. Enable bits decide, since Linux leaves its event selects
@@ -37,9 +38,20 @@ impl Others {
         snapshot: &mut Snapshot<'_>,
         ours: Option<&CpuRecord>,
     ) -> Result<Self, Failure> {
+        let all = processor.pmu.as_ref().map_or(CounterSet::EMPTY, |pmu| pmu.counters);
+        Self::among(all, processor, snapshot, ours)
+    }
+
+    /// Those on `counters`, which spares reading the registers of the rest.
+    pub(crate) fn among(
+        counters: CounterSet,
+        processor: &Processor,
+        snapshot: &mut Snapshot<'_>,
+        ours: Option<&CpuRecord>,
+    ) -> Result<Self, Failure> {
         let mut others = Self::default();
         let Some(pmu) = &processor.pmu else { return Ok(others) };
-        for (counter, state) in survey(pmu, snapshot)? {
+        for (counter, state) in survey(pmu, counters, snapshot)? {
             if !state.enabled {
                 if state.request.is_some_and(|it| !it.privilege.is_empty()) && pmu.shares_enable() {
                     others.dormant = others.dormant.with(counter);

@@ -52,7 +52,7 @@ impl Msr {
         for processor in &processors {
             let pmu = processor.require_pmu()?;
             let mut snapshot = Snapshot::new(&*device, processor.cpu);
-            for (counter, state) in survey(pmu, &mut snapshot)? {
+            for (counter, state) in survey(pmu, pmu.counters, &mut snapshot)? {
                 let mut owner = None;
                 for entry in &journals {
                     let Ok(Some(record)) = &entry.record else { continue };
