@@ -80,3 +80,14 @@ fn what_the_allowlist_withholds_is_refused_and_the_rest_is_counted() {
     drop(session);
     assert_eq!(simulated.machine().controls(), before);
 }
+
+#[test]
+fn an_event_that_shares_no_register_needs_no_look_at_the_other_counters() {
+    let simulated = SimulatedMsr::new(Model::Zen2, 1).unwrap();
+    let events = only_events(&[coded(0xc0, 0)]);
+    let mut session = started(&simulated.backend(), &events, "0");
+    let before = simulated.machine().accesses();
+    session.stop().unwrap();
+    // Its selector is checked and written, and then checked again after the count is read.
+    assert_eq!(simulated.machine().accesses() - before, 4);
+}
