@@ -206,7 +206,11 @@ fn what_valgrind_cannot_do_is_refused_with_the_reason() {
     ] {
         assert_refused(bench.stat(flags, &["true"]), &[word]);
     }
-    assert_eq!(bench.stat("", &["./absent"]).status.code(), Some(127));
+    for (program, status) in [("./absent", 127), ("/etc/passwd", 126)] {
+        let run = bench.stat("", &[program]);
+        assert_eq!(run.status.code(), Some(status));
+        assert!(String::from_utf8_lossy(&run.stderr).contains("error: cannot run"));
+    }
 }
 
 #[test]

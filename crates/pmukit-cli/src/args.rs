@@ -50,10 +50,25 @@ impl HostArgs {
     }
 
     pub(crate) fn target(&self) -> Result<Target, Problem> {
-        let host =
-            self.assume_cpu.as_deref().map_or_else(|| Ok(Target::host()), Target::host_assuming)?;
+        let host = self.assume_cpu.as_deref().map_or_else(|| Ok(Target::host()), host_assuming)?;
         with_table(host, self.table.as_ref())
     }
+}
+
+fn host_assuming(name: &str) -> Result<Target, Problem> {
+    let host = Target::host_assuming(name)?;
+    if host.knowledge() == pmukit::Knowledge::Assumed {
+        return Ok(host);
+    }
+    let model = Target::named(name)?;
+    let fault = format!("{} has several types of core, and this machine", model.name());
+    if host.cpu().is_some() {
+        crate::output::warn(format_args!("{fault} has one that gets none of their tables"));
+        return Ok(host);
+    }
+    let cores: Vec<_> = model.cores().iter().map(|core| &*core.pmu.name).collect();
+    Err(Problem::bad_input(format_args!("{fault} does not say which it has"))
+        .help(format_args!("assume one of them: {}", cores.join(", "))))
 }
 
 fn with_table(target: Target, table: Option<&PathBuf>) -> Result<Target, Problem> {
@@ -167,4 +182,21 @@ impl ScopeArgs {
 pub(crate) fn event_problem(list: &str, error: &EventError) -> Problem {
     let problem = Problem::bad_input(error.message()).at(list, error.span());
     error.help().into_iter().fold(problem, Problem::help)
+}
+
+/// In plain words, where `usage` would quote Rust's parser of integers.
+pub(crate) fn bad_number(usage: &clap::Error) -> Option<Problem> {
+    use std::num::{IntErrorKind, ParseIntError};
+
+    use clap::error::ContextKind;
+
+    let why = match std::error::Error::source(usage)?.downcast_ref::<ParseIntError>()?.kind() {
+        IntErrorKind::Zero => "it must be at least 1",
+        IntErrorKind::Empty | IntErrorKind::InvalidDigit => "expected digits alone, with no unit",
+        _ => "it is out of range",
+    };
+    let (value, flag) =
+        (usage.get(ContextKind::InvalidValue)?, usage.get(ContextKind::InvalidArg)?);
+    let value = crate::output::one_line(&value.to_string());
+    Some(Problem::bad_input(format_args!("invalid value '{value}' for '{flag}': {why}")))
 }

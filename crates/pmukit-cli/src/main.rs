@@ -42,7 +42,7 @@ fn main() -> ExitCode {
             failure(problem.exit())
         }),
         Err(usage) => {
-            match perf_flags::refusal(&name, &usage) {
+            match perf_flags::refusal(&name, &usage).or_else(|| args::bad_number(&usage)) {
                 Some(problem) => problem.print(),
                 None => drop(usage.print()),
             }

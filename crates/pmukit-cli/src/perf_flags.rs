@@ -63,6 +63,14 @@ const RECORD: Lacking = &[
     ),
 ];
 
+/// As in perf, a later flag replaces an earlier one, except where both may have been meant.
+pub(crate) fn let_last_win(arg: clap::Arg) -> clap::Arg {
+    let id = arg.get_id().clone();
+    let is_single = matches!(arg.get_action(), clap::ArgAction::Set | clap::ArgAction::SetTrue);
+    let may_add_up = ["cpu", "pre", "post", "table", "syntax"].contains(&id.as_str());
+    if is_single && !may_add_up { arg.overrides_with(id) } else { arg }
+}
+
 /// The refusal for `usage`, if it is about a flag that perf's `command` has.
 pub(crate) fn refusal(command: &str, usage: &clap::Error) -> Option<Problem> {
     let lacking = match command {

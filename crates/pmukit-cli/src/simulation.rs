@@ -35,9 +35,12 @@ impl FromStr for Simulation {
             Model::ALL.iter().filter_map(target)
         };
         let wanted = Target::named(name).ok();
-        match targets()
-            .find(|(_, target)| wanted.as_ref().is_some_and(|it| it.name() == target.name()))
-        {
+        // `p4` and `k8` stand for the revisions that it has.
+        let is_wanted = |model: &str| {
+            let rest = wanted.as_ref().and_then(|it| model.strip_prefix(it.name()));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        };
+        match targets().find(|(_, target)| is_wanted(target.name())) {
             Some((model, target)) => Ok(Self { model, cpus, target }),
             None => {
                 let mut names: Vec<_> =

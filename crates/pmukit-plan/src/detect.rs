@@ -81,6 +81,8 @@ pub fn target(probes: Vec<Probe>, kernel: Arc<dyn Kernel>, assumed: Option<Cpu>)
             }
             None => fallback(&probe),
         };
+        // An assumption that went unused must not name the results.
+        let model = model.filter(|_| assumed.is_none() || knowledge == Knowledge::Assumed);
         names
             .push(model.map_or_else(|| core.pmu.name.to_string(), |model| model.name().to_owned()));
         levels.push(knowledge);
@@ -264,6 +266,13 @@ mod tests {
     fn a_hybrid_model_whose_core_type_is_hidden_gets_no_guessed_table() {
         let target = detect(vec![probe("GenuineIntel-6-97", Some("cpu"))], None);
         assert_eq!(target.knowledge(), Knowledge::Architectural);
+    }
+
+    #[test]
+    fn an_assumed_model_that_has_no_table_for_the_core_does_not_name_it() {
+        let target = detect(vec![probe("GenuineIntel-6-FE", Some("cpu"))], Some("alderlake"));
+        assert_eq!(target.knowledge(), Knowledge::Architectural);
+        assert!(target.name().starts_with("GenuineIntel-6-FE"), "{}", target.name());
     }
 
     #[test]

@@ -78,17 +78,17 @@ impl Catalogue {
     fn change_of_part(&self, part: &str, value: &str) -> Result<Change, Error> {
         let (place, value) = part.split_once('=').unwrap_or((part, value));
         let (register, field) = self.place(place.trim_start_matches('!'))?;
+        let value = value.trim();
+        let is_bare = parse_number(value).is_ok() || value.parse::<f64>().is_ok();
+        let unit = field.as_ref().and_then(FieldInfo::unit);
+        if let Some(symbol) = unit.filter(|_| is_bare && !part.contains('=')).map(Unit::symbol) {
+            let or = if symbol == "MHz" { format!(" or {value}GHz") } else { "".into() };
+            let message = format!("`{value}` needs a unit, as in {value}{symbol}{or}");
+            return Err(Error::Invalid(message));
+        }
         let mut change = Change::new(register, field, value)?;
-        let unit = change.field.as_ref().and_then(FieldInfo::unit);
-        match (&mut change.amount, unit) {
-            (Amount::Bits(bits), _) if place.starts_with('!') => *bits ^= 1,
-            (Amount::Bits(_), Some(unit)) if !part.contains('=') => {
-                let (value, symbol) = (value.trim(), unit.symbol());
-                return Err(Error::Invalid(format!(
-                    "`{value}` needs a unit, as in {value}{symbol}"
-                )));
-            }
-            _ => {}
+        if let (Amount::Bits(bits), true) = (&mut change.amount, place.starts_with('!')) {
+            *bits ^= 1;
         }
         Ok(change)
     }
@@ -169,7 +169,14 @@ impl Change {
         };
         let other = scale.reference.and_then(|reference| read(reference.address));
         let is_known = scale.quantity(0, other).is_some_and(|it| it.basis == Basis::Known);
+        let worth = |bits| scale.quantity(bits, other).map(|it| it.value);
         match scale.nearest(amount, self.place().max(), other) {
+            Ok(0) if is_known && amount > 0.0 && worth(0) == Some(0.0) => {
+                let (step, symbol) = (worth(1).unwrap_or_default(), scale.unit.symbol());
+                Err(Error::Invalid(format!(
+                    "{self} has steps of {step} {symbol}, so {amount} {symbol} would become 0"
+                )))
+            }
             Ok(bits) if is_known => Ok(bits << self.place().low()),
             Err([Some(low), Some(high)]) if is_known => Err(Error::Invalid(format!(
                 "{self} holds from {low} to {high}, and not {amount} {}",

@@ -254,6 +254,11 @@ impl<'a> EventReading<'a> {
         self.label().whole
     }
 
+    /// Whether its value is a register's mean, which cannot be added to another.
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.label().is_sampled
+    }
+
     /// The only cgroup whose tasks it counts, if it has one.
     pub fn cgroup(&self) -> Option<&'a str> {
         self.label().cgroup.as_deref()

@@ -35,7 +35,8 @@ pub(crate) struct Args {
     json: bool,
 }
 
-/// What a user types to choose names. `:` and `.` are alike, since dialects differ in that.
+/// What a user types to choose names. `:` and `.` are alike, since dialects differ in that, and so
+/// are a blank and `_`.
 pub(super) struct Pattern(String);
 
 impl Pattern {
@@ -56,7 +57,7 @@ impl Pattern {
 }
 
 fn fold(name: &str) -> String {
-    name.to_ascii_lowercase().replace(':', ".")
+    name.to_ascii_lowercase().replace(':', ".").replace(' ', "_")
 }
 
 /// The rows that have a name. OProfile's masks have only numbers, and `info` shows them.
@@ -354,6 +355,7 @@ mod tests {
         for (pattern, expected) in [
             ("rqsts", true),
             ("l2_rqsts:miss", true),
+            ("l2 rqsts", true),
             ("l2*", true),
             ("*.MISS", true),
             ("l2*q*s.m*", true),

@@ -39,6 +39,10 @@ pub(crate) fn run(args: Args) -> Outcome {
             }
         }
     }
+    if results.is_empty() && damaged.is_empty() {
+        let message = format!("{} holds no .json file to merge", args.paths[0].display());
+        return Err(Problem::bad_input(message).help("give the folder of `stat --per-rank`"));
+    }
     let merged = Merged::new(results);
     // Only results with a rank can show that one of theirs is missing.
     if let Some(first) =
@@ -81,7 +85,7 @@ fn text(out: &mut dyn Write, merged: &Merged) -> io::Result<()> {
         let cell = |value: Option<f64>| match value {
             None => String::new(),
             Some(value)
-                if total.scale.is_none()
+                if total.scale.is_none_or(|scale| scale == 1.0)
                     && value >= 0.0
                     && (value.fract() == 0.0 || value >= 1e3) =>
             {

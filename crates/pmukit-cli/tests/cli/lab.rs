@@ -235,6 +235,10 @@ fn a_snippet_is_counted_or_its_trouble_is_named() {
     for (words, expected) in [
         ("'mov rax, [rax]'", "bad address"),
         ("ud2", "SIGILL"),
+        ("'mov (%rax), %rbx'", "AT&T's syntax"),
+        ("nop --init 'add %rax,%rbx'", "AT&T's syntax"),
+        ("'.att_syntax; mov (%rax), %rbx'", "bad address"),
+        ("ud2 --init '.att_syntax; mov $1, %eax'", "SIGILL"),
         ("'div rbx'", "divided by zero"),
         ("'mov eax, 60; syscall'", "ended its process"),
         ("--timeout 200 '1: jmp 1b'", "still running after 0.2 s"),
@@ -279,4 +283,21 @@ fn any_register_is_an_event_beside_the_others() {
         "no register `therm_statsu`",
     );
     scene.fails("pmukit stat --simulate skx -e msr/x2apic_tpr/ true", 125, "not safe to read");
+}
+
+#[test]
+fn the_simulator_has_every_model_that_the_manual_names() {
+    let scene = Scene::new();
+    for model in "piii p4 core2 skylake skx spr alderlake k8 zen2 zen4".split(' ') {
+        let read = scene.json(&format!("pmukit msr --simulate {model} read --json 0x10"));
+        assert_eq!(read["simulated"], true);
+    }
+}
+
+#[test]
+fn a_sampled_register_is_marked_as_a_mean() {
+    let events = "-e cycles,msr/therm_status.DigitalReadout/";
+    let result =
+        Scene::new().json(&format!("pmukit stat --simulate skx --json -o - {events} true"));
+    assert_eq!([0, 1].map(|it| result["events"][it]["sampled"] == true), [false, true]);
 }

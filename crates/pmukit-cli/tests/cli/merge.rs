@@ -150,3 +150,23 @@ fn a_rank_that_is_killed_does_not_leave_its_earlier_result_in_place() {
     assert_eq!(merge(folder.path().join("out"), 4)["ranks"], 1);
     rank(":").unwrap().env("PMI_RANK", "2").assert().code(125);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn launches_that_fail_do_not_push_out_a_good_result() {
+    let folder = tempfile::tempdir().unwrap();
+    for program in ["true", "false", "false"] {
+        let Some(command) = crate::stat::stat("-e faults:u --per-rank .") else { return };
+        let command = command.arg(program).current_dir(folder.path());
+        command.env("PMI_RANK", "0").env("PMI_SIZE", "1").output().unwrap();
+    }
+    assert_eq!(merge(folder.path().join("rank-0.json.old"), 0)["status"], "complete");
+}
+
+#[test]
+fn wall_times_and_means_of_registers_have_a_spread_and_no_sum() {
+    for (field, value) in [("name", json!("duration_time")), ("sampled", json!(true))] {
+        let merged = merge(job(|_, result| result["events"][0][field] = value.clone()), 0);
+        assert_eq!((sum(&merged), &merged["events"][0]["max"]), (("measured", None), &json!(120)));
+    }
+}

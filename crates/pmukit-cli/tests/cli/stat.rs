@@ -247,3 +247,41 @@ fn metrics_alone_have_a_column_each() {
         .success()
         .stderr_eq("...\ncpu,insn/cycle  ipc,\nCPU1,2.00,\nCPU2,2.00,\n...\n");
 }
+
+#[test]
+fn a_later_flag_replaces_an_earlier_one() {
+    let words = "-e faults:u -e task-clock -r 5 -r 1 -I 1000 --json --json -o - true";
+    let Some(command) = stat(words) else { return };
+    let result: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
+    assert_eq!(result["options"]["repeat"], 1);
+    assert_eq!(result["events"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn what_cannot_be_done_as_typed_is_explained() {
+    for (words, status, says) in [
+        ("-e faults -I 0 true", 125, "it must be at least 1"),
+        ("-e faults -I 1s true", 125, "with no unit"),
+        ("-e faults -I 10 -r 2 true", 125, "cannot go with -r"),
+        ("-e faults -C 0 -C 1 true", 125, "multiple times"),
+        ("--simulate skx --per-core true", 125, "does not work on the simulator"),
+        ("-n --csv true", 0, "-e duration_time"),
+    ] {
+        let Some(command) = stat(words) else { return };
+        let run = command.assert().code(status);
+        assert!(String::from_utf8_lossy(&run.get_output().stderr).contains(says), "{words}");
+    }
+}
+
+#[test]
+fn a_hybrid_model_is_assumed_or_refused_and_never_only_named() {
+    let says = |words, text| {
+        stat(words)
+            .is_none_or(|it| String::from_utf8_lossy(&it.output().unwrap().stderr).contains(text))
+    };
+    let hybrid = "--assume-cpu adl -e faults true";
+    assert!(
+        says(hybrid, "alderlake-goldencove, alderlake-gracemont") || says(hybrid, "nothing checks")
+    );
+    assert!(says("--assume-cpu alderlake-goldencove -e faults true", "on alderlake-goldencove"));
+}

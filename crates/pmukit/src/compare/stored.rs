@@ -108,6 +108,8 @@ pub(crate) struct Entry {
     pub(crate) cgroup: Option<String>,
     #[serde(default)]
     pub(crate) modelled: bool,
+    #[serde(default)]
+    pub(crate) sampled: bool,
     encodings: Option<Vec<Encoding>>,
 }
 

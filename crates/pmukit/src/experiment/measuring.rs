@@ -320,6 +320,14 @@ impl<'a> Job<'a> {
         let ending = if self.asked.cancel.is_cancelled() { Ending::Interrupted } else { ending };
         let (readings, elapsed) = counted?;
         let is_emulated = self.backend.capabilities().contains(Capabilities::EMULATION);
+        let never_began =
+            || readings.iter().any(|it| it.reason().map(Failure::cause) == Some(Cause::TargetGone));
+        if is_emulated && matches!(exit_status, 126 | 127) && never_began() {
+            use std::io::ErrorKind::{NotFound, PermissionDenied};
+            let kind = if exit_status == 127 { NotFound } else { PermissionDenied };
+            let message = format!("{} could not start it", self.backend.name());
+            return Err(Error::Spawn(std::io::Error::new(kind, message)));
+        }
         let (user_ns, system_ns) =
             watch.times.filter(|_| !is_emulated).map(|it| it.map(nanoseconds).into()).unzip();
         let elapsed_ns = nanoseconds(elapsed);

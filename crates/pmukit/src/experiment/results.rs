@@ -167,6 +167,9 @@ records! {
         /// What it counts as a whole, whichever tasks run there.
         #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none", serialize_with = "json::optional_text"))]
         pub whole: Option<Whole>,
+        /// Whether the value is the mean of a register's samples, and no count.
+        #[cfg_attr(feature = "serde", serde(skip_serializing_if = "std::ops::Not::not"))]
+        pub sampled: bool,
         /// The unit of the value times the scale, unless it is a plain count.
         pub unit: Option<String>,
         /// What one count amounts to.

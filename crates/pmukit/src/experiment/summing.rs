@@ -257,6 +257,7 @@ impl<'a> EventSeries<'a> {
                 .collect(),
             privilege: self.first.privilege(),
             whole: self.first.whole(),
+            sampled: self.first.is_sampled(),
             unit: self.first.unit().map(|unit| unit.name.to_string()),
             scale: self.first.unit().map(|unit| unit.scale),
             reason: self.reason.cloned(),

@@ -158,7 +158,9 @@ fn latest_launch(
     let twice = members.windows(2).find(|pair| pair[0].number == pair[1].number);
     let fault = match (twice, members.last(), latest) {
         (_, None, _) => "there is no rank's result to merge".to_owned(),
-        (Some(pair), ..) => format!("rank {} is given twice", pair[0].number),
+        (Some(pair), ..) => {
+            format!("rank {} is given twice; name one launch's results, each once", pair[0].number)
+        }
         (_, Some(last), Some(Rank { of, .. })) if last.number >= of => {
             format!("a job of {of} ranks has no rank {}", last.number)
         }

@@ -70,7 +70,9 @@ impl Total {
             counted.iter().filter_map(|it| Some((it.0, it.1.runs()?.mean()))).collect();
         let is_whole = counted.iter().any(|(_, entry)| entry.whole.is_some());
         let once_per_host = is_whole || !first_member.result.watched().is_empty();
-        let value = if !adds_up || values.is_empty() {
+        // Neither temperatures nor the wall times of ranks that ran side by side have a sum.
+        let is_amount = !first.sampled && first.name.split(':').next() != Some("duration_time");
+        let value = if !adds_up || !is_amount || values.is_empty() {
             None
         } else if once_per_host {
             let sum = sum_of_hosts(&values, is_whole);

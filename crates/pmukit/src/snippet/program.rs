@@ -25,7 +25,7 @@ fn source(Snippet { code, init, unroll, loops, .. }: &Snippet) -> String {
         .collect();
     let (pointers, memory) = (pointers.join("; "), pointers.len() * AREA);
     let [short, long] = [(".Lshort", unroll.get()), (".Llong", 2 * unroll.get())].map(|(label, copies)| {
-        format!(".balign 64\n{label}:\n.rept {copies}\n{code}\n.endr\ndec qword ptr [rip + .Lloops]; jnz {label}; jmp .Lstop")
+        format!(".balign 64\n{label}:\n.rept {copies}\n{code}\n.intel_syntax noprefix\n.endr\ndec qword ptr [rip + .Lloops]; jnz {label}; jmp .Lstop")
     });
     format!(
         "
@@ -49,6 +49,7 @@ mov rax, [rip + .Lthis]; xchg rax, [rip + .Lnext]; mov [rip + .Lthis], rax
 mov eax, {loops}; mov [rip + .Lloops], rax
 cld; {cleared}; {pointers}
 {init}
+.intel_syntax noprefix
 jmp qword ptr [rip + .Lthis]
 {short}
 {long}
@@ -72,6 +73,11 @@ pub(super) fn build(snippet: &Snippet, folder: &Path) -> Result<PathBuf, Failure
     };
     // Alone first, so that a mistake is reported once, and with the user's own line number.
     for (name, text) in [("init", &snippet.init), ("snippet", &snippet.code)] {
+        if is_undeclared_att(text) {
+            let message = format!("the {name} code is in AT&T's syntax, and would be misread");
+            let remedy = "write Intel's, as in `mov rax, [r14]`, or begin with `.att_syntax;`";
+            return Err(Failure::new(Cause::Invalid, message).with_remedy(remedy));
+        }
         assemble(name, &format!(".intel_syntax noprefix; {text}\n"))?;
     }
     assemble("unrolled", &source(snippet)).map_err(|failure| {
@@ -80,6 +86,14 @@ pub(super) fn build(snippet: &Snippet, folder: &Path) -> Result<PathBuf, Failure
     })?;
     run(folder, "ld", &["-o", "pmukit-snippet", "snippet.o"])?;
     Ok(folder.join("pmukit-snippet"))
+}
+
+/// Intel's syntax takes `mov (%r14), %rax` too, for a move from rax to r14.
+fn is_undeclared_att(text: &str) -> bool {
+    let is_register =
+        |it: &[u8]| !it[0].is_ascii_alphanumeric() && it[1] == b'%' && it[2].is_ascii_alphabetic();
+    let mut code = text.lines().map(|line| line.split('#').next().unwrap_or_default());
+    !text.contains(".att_syntax") && code.any(|line| line.as_bytes().windows(3).any(is_register))
 }
 
 fn run(folder: &Path, tool: &str, arguments: &[&str]) -> Result<(), Failure> {

@@ -29,6 +29,7 @@ impl Target {
     }
 
     /// This machine, with the events of the model called `name`. Nothing checks that they fit.
+    /// A core that matches none of a hybrid model's types falls back as an unknown one does.
     pub fn host_assuming(name: &str) -> Result<Self, UnknownCpu> {
         Ok(Self::detect(Sysfs::default(), Some(detect::model(name)?)))
     }

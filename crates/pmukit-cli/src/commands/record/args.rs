@@ -12,6 +12,7 @@ use crate::commands::report::DEFAULT_FILE;
 use crate::control_arg::ControlArg;
 
 #[derive(clap::Args)]
+#[command(mut_args = crate::perf_flags::let_last_win)]
 pub(crate) struct Args {
     #[command(flatten)]
     pub(super) events: EventArgs,

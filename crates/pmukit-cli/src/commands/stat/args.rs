@@ -19,13 +19,14 @@ use crate::problem::Problem;
 use crate::simulation::Simulation;
 
 #[derive(clap::Args)]
+#[command(mut_args = perf_flags::let_last_win)]
 pub(crate) struct Args {
     // Before the events, whose places are gone once they are read.
     #[command(flatten)]
     pub(super) cgroups: Cgroups,
     #[command(flatten)]
     pub(super) events: EventArgs,
-    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, topdown2, energy and os; may be repeated
+    /// Metrics, or the groups ipc, branch, cache, tlb, flops, topdown, topdown2, memory, energy and os; may be repeated
     #[arg(short = 'M', long = "metric", value_name = "METRICS")]
     pub(super) metrics: Vec<String>,
     /// Add the data caches; twice, the instruction cache and TLBs; three times, prefetches
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) scope: ScopeArgs,
     /// Run the command N times, and show the mean and its spread
-    #[arg(short, long, value_name = "N", default_value = "1", conflicts_with = "interval", value_parser = runs)]
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = runs)]
     repeat: NonZeroU32,
     /// Run the command once for each set of events that fits, so that no count is an estimate
     #[arg(long, conflicts_with_all = ["interval", "dry_run"])]
@@ -177,6 +178,9 @@ impl Args {
         if self.command.is_empty() && self.repeat.get() > 1 {
             return Err(Problem::bad_input("-r needs a command to repeat"));
         }
+        if self.interval.is_some() && self.repeat.get() > 1 {
+            return Err(Problem::bad_input("-I shows a single run, so it cannot go with -r"));
+        }
         if self.command.is_empty() && self.passes {
             return Err(Problem::bad_input("--passes needs a command to run for each pass"));
         }
@@ -195,6 +199,10 @@ impl Args {
             Some((_, Split::Thread)) if scope.is_none() => Err(Problem::bad_input(
                 "--per-thread shows threads that run already, so it needs -p or -t",
             )),
+            Some((flag, split)) if split != Split::Cpu && self.simulate.is_some() => {
+                Err(Problem::bad_input(format_args!("{flag} does not work on the simulator"))
+                    .help("-A shows each CPU"))
+            }
             Some((flag, split)) if split != Split::Thread && !has_cpus => Err(Problem::bad_input(
                 format_args!("{flag} shows CPUs apart, so it needs -a or -C"),
             )),

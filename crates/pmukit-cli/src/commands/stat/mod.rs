@@ -158,6 +158,9 @@ impl Args {
                 results.metrics.iter().filter(|it| it.total.status == Status::Estimated);
             remarks.extend(estimates.map(|metric| format!("{} is estimated", metric.name)));
         }
+        if self.null && (self.csv || self.separator.is_some()) {
+            remarks.push("-n has no rows: for the time, give `-e duration_time` instead".into());
+        }
         if self.output.is_some() || self.log_fd.is_some_and(|number| ![0, 2].contains(&number)) {
             // Standard error is free, and nobody may be watching the file.
             remarks.iter().for_each(output::warn);

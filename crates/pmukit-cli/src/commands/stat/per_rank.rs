@@ -15,7 +15,23 @@ pub(super) fn place(folder: &Path) -> Result<(Rank, PathBuf), Problem> {
     let file = folder.join(format!("rank-{}.json", rank.number));
     if rank.job.is_none() {
         // If this rank is killed, nothing else would tell an earlier launch's result from its own.
-        let _ = std::fs::rename(&file, file.with_added_extension("old"));
+        let old = file.with_added_extension("old");
+        let _ = if fell_short(&file) && old.exists() {
+            std::fs::remove_file(&file)
+        } else {
+            std::fs::rename(&file, old)
+        };
     }
     Ok((rank, file))
+}
+
+/// Such a result never destroys an earlier one.
+fn fell_short(file: &Path) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Outline {
+        shortfalls: Vec<serde::de::IgnoredAny>,
+    }
+    let file = Some(file).filter(|it| it.is_file()).and_then(|it| std::fs::File::open(it).ok());
+    let outline = file.and_then(|it| serde_json::from_reader(std::io::BufReader::new(it)).ok());
+    outline.is_some_and(|it: Outline| !it.shortfalls.is_empty())
 }
