@@ -5,6 +5,8 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::str::FromStr;
 
+use crate::Order;
+
 /// A logical CPU, as the operating system numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CpuNumber(pub u32);
@@ -61,7 +63,7 @@ impl CpuSet {
 impl FromIterator<CpuNumber> for CpuSet {
     fn from_iter<I: IntoIterator<Item = CpuNumber>>(cpus: I) -> Self {
         let mut cpus: Vec<_> = cpus.into_iter().collect();
-        cpus.sort_unstable();
+        cpus.order();
         cpus.dedup();
         Self(cpus)
     }
@@ -92,7 +94,7 @@ impl FromStr for CpuSet {
             }
         }
         // Skipping overlaps keeps a list of many wide ranges as cheap as one.
-        ranges.sort_unstable();
+        ranges.order();
         let mut cpus: Vec<CpuNumber> = Vec::new();
         for (first, last) in ranges {
             let unseen = cpus.last().map_or(first, |highest| first.max(highest.0 + 1));

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::fmt::Debug;
 use core::panic::RefUnwindSafe;
 
-use crate::{CpuSet, PerfEncoding, PerfType, Unit};
+use crate::{CpuSet, Order, PerfEncoding, PerfType, Unit};
 
 const DEVICES: &str = "bus/event_source/devices";
 
@@ -55,7 +55,7 @@ impl<Text: AsRef<str> + Debug + Send + Sync + RefUnwindSafe> Kernel for Vec<(Tex
                 .map(String::from)
         };
         let mut names: Vec<_> = self.iter().filter_map(entry).collect();
-        names.sort_unstable();
+        names.order();
         names.dedup();
         names
     }

@@ -33,6 +33,7 @@ mod failure;
 mod identity;
 pub mod kernel;
 mod metered;
+mod order;
 mod pmu;
 mod privilege;
 mod program;
@@ -41,6 +42,7 @@ mod register;
 mod request;
 mod resolved;
 pub mod sample;
+mod sorted_map;
 pub mod table;
 
 pub use backend::*;
@@ -51,6 +53,8 @@ pub use event::*;
 pub use failure::*;
 pub use identity::*;
 pub use metered::{Following, MeteredRegister, RegisterBits, Relation, Sharing};
+#[doc(hidden)]
+pub use order::Order;
 pub use pmu::*;
 pub use privilege::*;
 pub use program::*;
@@ -58,3 +62,5 @@ pub use reading::*;
 pub use register::*;
 pub use request::*;
 pub use resolved::*;
+#[doc(hidden)]
+pub use sorted_map::SortedMap;

@@ -3,7 +3,7 @@
 //! The driver gives each request the first row that it thinks fits and never moves it, so the most
 //! constrained event goes first. It has no multiplexing: what does not fit is refused.
 
-use pmukit_core::{Cause, Failure};
+use pmukit_core::{Cause, Failure, Order};
 
 use crate::abi::Place;
 use crate::driver::{Driver, Pmc};
@@ -18,7 +18,7 @@ pub(crate) fn allocate(
     place: Place,
 ) -> Result<Option<Vec<Pmc>>, Failure> {
     let mut queue: Vec<_> = recipes.iter().enumerate().collect();
-    queue.sort_by_key(|(_, recipe)| recipe.freedom());
+    queue.order_by_key(|(_, recipe)| recipe.freedom());
     let mut allocated = Vec::new();
     for (position, recipe) in queue {
         match allocate_one(driver, recipe, place) {
@@ -28,7 +28,7 @@ pub(crate) fn allocate(
             Err(errno) => return Err(errno.at_allocate(place.cpu)),
         }
     }
-    allocated.sort_by_key(|&(position, _)| position);
+    allocated.order_by_key(|&(position, _)| position);
     Ok(Some(allocated.into_iter().map(|(_, pmc)| pmc).collect()))
 }
 

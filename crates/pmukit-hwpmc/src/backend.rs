@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use pmukit_core::kernel::Kernel;
 use pmukit_core::{
     Admission, Backend, Capabilities, Cause, Children, CpuNumber, Failure, Finding, GroupRule,
-    Part, Pmu, Privilege, ProcessId, ResolvedEvent, Scope, Session, Width,
+    Order, Part, Pmu, Privilege, ProcessId, ResolvedEvent, Scope, Session, Width,
 };
 
 use crate::abi::{self, Class, Place};
@@ -274,7 +274,7 @@ impl Targets {
             let missing = || Failure::new(Cause::TargetGone, format!("there is no process {id}"));
             processes.push(process.ok_or_else(missing)?);
         }
-        processes.sort_unstable();
+        processes.order();
         processes.dedup();
 
         let own = ProcessId(std::process::id());

@@ -24,8 +24,8 @@ impl Formula {
     #[doc(hidden)]
     pub fn ratios(
         &self,
-        is_count: impl Fn(usize) -> bool,
-        known: impl Fn(usize) -> Option<f64>,
+        is_count: &dyn Fn(usize) -> bool,
+        known: &dyn Fn(usize) -> Option<f64>,
     ) -> Result<Ratios, FormulaError> {
         let nodes = self.decided(known);
         let mut is_live = alloc::vec![false; nodes.len()];
@@ -42,7 +42,7 @@ impl Formula {
         let mut degrees = alloc::vec![None; nodes.len()];
         let mut closed = BTreeMap::new();
         for (id, &node) in nodes.iter().enumerate().filter(|&(id, _)| is_live[id]) {
-            let degree = degree(node, &degrees, &is_count);
+            let degree = degree(node, &degrees, is_count);
             if degree.is_some_and(|degree| degree != 0) && id != self.root {
                 degrees[id] = degree;
                 continue;

@@ -1,9 +1,8 @@
 //! Starting, reading, stopping and rotating the events of one CPU.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pmukit_core::{Cause, Failure, RegisterAddress, RegisterRole, RegisterWrite, Tally};
+use pmukit_core::{Cause, Failure, RegisterAddress, RegisterRole, RegisterWrite, SortedMap, Tally};
 
 use crate::device::Device;
 use crate::free_running::Meter;
@@ -42,7 +41,7 @@ pub(crate) struct CpuCounting {
     pub(crate) passes: Vec<Pass>,
     pub(crate) meters: Vec<Meter>,
     /// By event and source. A meter's is in the register's own unit.
-    tallies: BTreeMap<(usize, usize), Tally>,
+    tallies: SortedMap<(usize, usize), Tally>,
     turn: usize,
     /// Empty unless the pass whose turn it is has been started.
     occupied: Vec<Occupied>,
@@ -297,11 +296,11 @@ impl CpuCounting {
         for ((seat, occupied), (count, changed)) in seats.zip(counts.into_iter().zip(changes)) {
             let spoilt = std::mem::replace(&mut occupied.was_changed, changed) || changed;
             let gain = occupied.widener.advance(count, &time).filter(|_| !spoilt);
-            credit(self.tallies.entry(seat.origin).or_default(), gain, running_ns);
+            credit(self.tallies.or_default(seat.origin), gain, running_ns);
         }
         for (meter, value) in self.meters.iter_mut().zip(meter_values) {
             let gain = meter.advance(value, &time, enabled_ns);
-            credit(self.tallies.entry(meter.origin).or_default(), gain, enabled_ns);
+            credit(self.tallies.or_default(meter.origin), gain, enabled_ns);
         }
         Ok(())
     }

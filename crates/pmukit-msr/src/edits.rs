@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use pmukit_core::{CpuNumber, Failure, RegisterAddress};
+use pmukit_core::{CpuNumber, Failure, Order, RegisterAddress, SortedMap};
 
 use crate::device::Device;
 use crate::journal::{Edit, Folder, Record};
@@ -16,7 +16,7 @@ pub(crate) type Place = (CpuNumber, RegisterAddress);
 
 /// The edits of other runs, living or dead, with their records, in the order in which they were made.
 #[derive(Debug, Default)]
-pub(crate) struct Standing(BTreeMap<Place, Vec<(Rank, Edit)>>);
+pub(crate) struct Standing(SortedMap<Place, Vec<(Rank, Edit)>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
@@ -27,16 +27,16 @@ pub(crate) struct Rank {
 impl Standing {
     /// Those of every journal but `own`. The folder must be locked.
     pub(crate) fn find(folder: &Folder, boot: &str, own: &str) -> Result<Self, Failure> {
-        let mut all = BTreeMap::<_, Vec<_>>::new();
+        let mut all = Vec::new();
         for entry in folder.entries(boot)?.into_iter().filter(|entry| entry.name != own) {
             let Ok(Some(record)) = entry.record else { continue };
             for edit in record.edits {
                 let rank = Rank { order: record.order, pid: record.pid };
-                all.entry((edit.cpu, edit.address)).or_default().push((rank, edit));
+                all.push(((edit.cpu, edit.address), (rank, edit)));
             }
         }
-        all.values_mut().for_each(|edits| edits.sort_by_key(|(rank, _)| *rank));
-        Ok(Self(all))
+        all.order_by_key(|(_, (rank, _))| *rank);
+        Ok(Self(SortedMap::grouping(all)))
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &(Rank, Edit)> {

@@ -1,7 +1,7 @@
 //! Dividing one CPU's events into passes, around the counters that others have.
 
 use pmukit_core::{
-    Cause, Counter, CounterSet, Failure, Group, GroupRule, Placement, Privilege, Program,
+    Cause, Counter, CounterSet, Failure, Group, GroupRule, Order, Placement, Privilege, Program,
     RegisterAddress, RegisterRole, RegisterWrite, Request,
 };
 use pmukit_solver::{Busy, Claim, Demand, Effort};
@@ -181,7 +181,7 @@ impl Planner<'_> {
             bundles.push(joined.concat());
         };
         let mut groups: Vec<Group> = self.wanted.iter().filter_map(|it| it.group).collect();
-        groups.sort_by_key(|group| group.id);
+        groups.order_by_key(|group| group.id);
         groups.dedup();
         for group in groups {
             let tied: Vec<_> =
@@ -194,8 +194,8 @@ impl Planner<'_> {
             }
         }
         self.encoder.join_taggers(&mut bundles, |member| Some(self.wanted[member].request));
-        bundles.iter_mut().for_each(|bundle| bundle.sort_unstable());
-        bundles.sort_unstable();
+        bundles.iter_mut().for_each(|bundle| bundle.order());
+        bundles.order();
         let misfits = bundles.iter().filter(|bundle| self.place(bundle).is_none());
         let refusals: Refusals =
             misfits.flat_map(|bundle| self.refuse(bundle, self.no_room(bundle))).collect();

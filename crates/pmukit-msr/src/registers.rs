@@ -1,14 +1,12 @@
 //! Sets of register bits, and one CPU's registers as they were at one moment.
 
-use std::collections::BTreeMap;
-
-use pmukit_core::{CpuNumber, Failure, RegisterAddress};
+use pmukit_core::{CpuNumber, Failure, Order, RegisterAddress, SortedMap};
 
 use crate::device::Device;
 
 /// Some bits of some registers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct BitSet(BTreeMap<RegisterAddress, u64>);
+pub(crate) struct BitSet(SortedMap<RegisterAddress, u64>);
 
 impl BitSet {
     pub(crate) fn of(&self, address: RegisterAddress) -> u64 {
@@ -31,7 +29,7 @@ impl BitSet {
 impl Extend<(RegisterAddress, u64)> for BitSet {
     fn extend<I: IntoIterator<Item = (RegisterAddress, u64)>>(&mut self, more: I) {
         for (address, bits) in more.into_iter().filter(|&(_, bits)| bits != 0) {
-            *self.0.entry(address).or_default() |= bits;
+            *self.0.or_default(address) |= bits;
         }
     }
 }
@@ -49,12 +47,12 @@ impl FromIterator<(RegisterAddress, u64)> for BitSet {
 pub(crate) struct Snapshot<'a> {
     device: &'a dyn Device,
     cpu: CpuNumber,
-    values: BTreeMap<RegisterAddress, u64>,
+    values: SortedMap<RegisterAddress, u64>,
 }
 
 impl<'a> Snapshot<'a> {
     pub(crate) fn new(device: &'a dyn Device, cpu: CpuNumber) -> Self {
-        Self { device, cpu, values: BTreeMap::new() }
+        Self { device, cpu, values: SortedMap::default() }
     }
 
     pub(crate) fn fetch(
@@ -63,11 +61,13 @@ impl<'a> Snapshot<'a> {
     ) -> Result<(), Failure> {
         let mut missing: Vec<_> =
             addresses.into_iter().filter(|address| !self.values.contains_key(address)).collect();
-        missing.sort_unstable();
+        missing.order();
         missing.dedup();
         if !missing.is_empty() {
             let values = self.device.read_many(self.cpu, &missing)?;
-            self.values.extend(missing.into_iter().zip(values));
+            for (address, value) in missing.into_iter().zip(values) {
+                self.values.insert(address, value);
+            }
         }
         Ok(())
     }

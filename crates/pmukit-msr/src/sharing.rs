@@ -1,6 +1,6 @@
 //! What others are counting with, and putting back what we changed without touching that.
 
-use pmukit_core::{Counter, CounterSet, Failure, RegisterAddress};
+use pmukit_core::{Counter, CounterSet, Failure, Order, RegisterAddress};
 use pmukit_x86::CounterState;
 
 use crate::device::Device;
@@ -135,7 +135,7 @@ impl CpuRecord {
             pmu.any(|pmu| self.counters.iter().any(|counter| pmu.selector(counter).0 == address))
         };
         let mut controls: Vec<_> = self.controls.iter().collect();
-        controls.sort_by_key(|saved| !is_selector(saved.address));
+        controls.order_by_key(|saved| !is_selector(saved.address));
         for saved in controls {
             let current = snapshot.get(saved.address)?;
             let steady = saved.mask & processor.steady_bits(saved.address);

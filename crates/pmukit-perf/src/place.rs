@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::RawFd;
 use std::path::Path;
 
-use pmukit_core::{Cause, Children, CpuNumber, Failure, ProcessId, Scope, ThreadId};
+use pmukit_core::{Cause, Children, CpuNumber, Failure, Order, ProcessId, Scope, ThreadId};
 
 use crate::Sysfs;
 use crate::diagnosis::out_of_descriptors;
@@ -78,7 +78,7 @@ pub(crate) fn places(scope: &Scope, sysfs: &Sysfs) -> Result<Vec<Place>, Failure
         }
         _ => return Err(Failure::new(Cause::Unsupported, "perf_event cannot count this scope")),
     };
-    places.sort_unstable();
+    places.order();
     places.dedup();
     if places.is_empty() {
         return Err(Failure::new(Cause::Invalid, "the scope names no thread, process or CPU"));

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pmukit_core::CpuSet;
 use pmukit_core::kernel::{Kernel, KernelPmu};
+use pmukit_core::{CpuSet, Order};
 
 /// A view of `/sys`. Nothing is read until it is asked for.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ impl Sysfs {
             .filter_map(|name| self.pmu(name))
             .filter(|pmu| pmu.cpus().is_some_and(|cpus| !cpus.is_empty()))
             .collect();
-        pmus.sort_by_key(|pmu| pmu.name() != "cpu_core");
+        pmus.order_by_key(|pmu| pmu.name() != "cpu_core");
         pmus
     }
 
@@ -93,7 +93,7 @@ pub(crate) fn file_names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> =
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort_unstable();
+    names.order();
     names
 }
 

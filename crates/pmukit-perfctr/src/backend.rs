@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pmukit_core::table::EventTable;
 use pmukit_core::{
-    Backend, Capabilities, Cause, Children, Failure, Finding, Pmu, ProcessId, ResolvedEvent, Scope,
-    Session, ThreadId,
+    Backend, Capabilities, Cause, Children, Failure, Finding, Order, Pmu, ProcessId, ResolvedEvent,
+    Scope, Session, ThreadId,
 };
 use pmukit_power::PowerPmu;
 
@@ -76,7 +76,7 @@ impl Perfctr {
                 .with_remedy("leave children out, as with `-i`, or use the perf back end"));
             }
         };
-        threads.sort();
+        threads.order();
         threads.dedup();
         // The driver would take thread 0 for the caller.
         match threads.first() {

@@ -1,12 +1,11 @@
 //! Open events: one handle for each thread, all under the same control.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pmukit_core::sample::{Delivery, Overflow, Sample, SampleLoss};
 use pmukit_core::table::EventTable;
-use pmukit_core::{Admission, Cause, Failure, Part, Session, Tally};
+use pmukit_core::{Admission, Cause, Failure, Part, Session, SortedMap, Tally};
 
 use crate::admission::{Admitted, Origin};
 use crate::diagnosis;
@@ -26,7 +25,7 @@ pub(crate) struct PerfctrSession {
     layout: Layout,
     handles: Vec<Handle>,
     /// By request, the event that interrupts and where its samples go.
-    sinks: BTreeMap<usize, (usize, Sink)>,
+    sinks: SortedMap<usize, (usize, Sink)>,
     ring: Option<Arc<Ring>>,
     listening: bool,
     /// When counting last started, while it goes on.
@@ -59,7 +58,7 @@ impl PerfctrSession {
             admitted,
             notes,
             handles,
-            sinks: BTreeMap::new(),
+            sinks: SortedMap::default(),
             ring: None,
             listening: false,
             started: None,

@@ -1,7 +1,6 @@
 //! From what the cores say to the best tables there are for them.
 
 use alloc::borrow::ToOwned;
-use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec;
@@ -9,7 +8,9 @@ use alloc::vec::Vec;
 use core::cell::RefCell;
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{CoreType, CounterSet, CpuIdentity, CpuSet, Family, PerfType, Pmu, X86Vendor};
+use pmukit_core::{
+    CoreType, CounterSet, CpuIdentity, CpuSet, Family, PerfType, Pmu, SortedMap, X86Vendor,
+};
 use pmukit_tables::Cpu;
 use pmukit_x86::cpuid::{self, CpuIdResult};
 
@@ -46,14 +47,14 @@ impl Probe {
 #[derive(Clone, Debug)]
 pub struct Leaves {
     native: fn(u32, u32) -> CpuIdResult,
-    known: RefCell<BTreeMap<(u32, u32), CpuIdResult>>,
+    known: RefCell<SortedMap<(u32, u32), CpuIdResult>>,
 }
 
 impl Leaves {
     fn reader(&self) -> impl cpuid::CpuIdReader {
         |leaf, subleaf| {
             let ask = || (self.native)(leaf, subleaf);
-            *self.known.borrow_mut().entry((leaf, subleaf)).or_insert_with(ask)
+            *self.known.borrow_mut().or_insert_with((leaf, subleaf), ask)
         }
     }
 }

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{Program, ResolvedEvent, SourceKind};
+use pmukit_core::{Order, Program, ResolvedEvent, SourceKind};
 
 use crate::plan::{PlanError, PlanOptions};
 use crate::resolve::{EventError, Syntax};
@@ -63,13 +63,13 @@ impl Target {
         if let Some(pass) = plan.passes().first() {
             (program, warnings) = (pass.program()?, pass.warnings());
             let mut reads: Vec<_> = pass.events().iter().zip(program.reads).collect();
-            reads.sort_by_key(|(event, _)| event.index);
+            reads.order_by_key(|(event, _)| event.index);
             program.reads = reads.into_iter().map(|(_, read)| read).collect();
         }
         for event in &events {
             warnings.extend(event.warnings.iter().map(|text| format!("`{}`: {text}", event.name)));
         }
-        warnings.sort_unstable();
+        warnings.order();
         warnings.dedup();
         Ok(Setup { events, program, warnings })
     }

@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use pmukit_core::Order;
+
 /// No name comes near this length, and comparing takes time in proportion to it.
 const LONGEST_NAME: usize = 160;
 const MOST_SUGGESTIONS: usize = 3;
@@ -26,7 +28,7 @@ pub fn similar<Name: AsRef<str> + Ord>(
             Some((slips.filter(|&slips| slips <= tolerance).or(part)?, name))
         })
         .collect();
-    near.sort();
+    near.order();
     near.dedup();
     let best = near.first().map_or(0, |&(distance, _)| distance);
     let close =

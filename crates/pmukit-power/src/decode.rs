@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 
 use pmukit_core::table::EventTable;
 use pmukit_core::{
-    Counter, CounterSet, Decoded, EventId, Family, Field, Register, Request, Route, Selection,
+    Counter, CounterSet, Decoded, EventId, Family, Field, Order, Register, Request, Route,
+    Selection,
 };
 
 use crate::PowerPmu;
@@ -208,7 +209,7 @@ fn group_events(decoded: &mut Decoded, table: &EventTable) {
         .filter_map(|(counter, id)| Some((counter, id, table.get(id)?)))
         .filter(|(.., event)| !names_its_group(event.name))
         .collect();
-    rows.sort_by_key(|&(counter, id, _)| (counter, id));
+    rows.order_by_key(|&(counter, id, _)| (counter, id));
     rows.dedup_by_key(|&mut (counter, id, _)| (counter, id));
     for (counter, id, event) in rows {
         add_row(decoded, counter, id, event.selection);

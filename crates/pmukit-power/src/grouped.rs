@@ -1,13 +1,12 @@
 //! The CPUs whose events reach the counters through shared multiplexers, and so are counted in
 //! ready-made groups: the 970, POWER4 to POWER7, and the PA6T.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use pmukit_core::table::{EventTable, Group};
 use pmukit_core::{
-    Counter, CounterSet, EventFlags, EventId, Family, GroupNumber, Placement, Privilege, Request,
-    Slot,
+    Counter, CounterSet, EventFlags, EventId, Family, GroupNumber, Order, Placement, Privilege,
+    Request, Slot, SortedMap,
 };
 use pmukit_solver::GroupSet;
 
@@ -48,15 +47,15 @@ impl<'a> Groups<'a> {
 
     /// Where several rows name one counter's event, the table's own is given before another tool's.
     pub(crate) fn list(self) -> Vec<(GroupNumber, Vec<(Counter, EventId)>)> {
-        let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut groups = SortedMap::<_, SortedMap<_, _>>::default();
         for group in self.table.groups() {
             let Some(number) = self.number(&group) else { continue };
             let is_alias =
                 |id| self.table.get(id).is_some_and(|it| it.flags.contains(EventFlags::ALIAS));
             let mut members: Vec<_> = group.members().collect();
-            members.sort_by_key(|&(_, event)| is_alias(event));
+            members.order_by_key(|&(_, event)| is_alias(event));
             for (counter, event) in members {
-                groups.entry(number).or_default().entry(counter).or_insert(event);
+                groups.or_default(number).or_insert_with(counter, || event);
             }
         }
         groups

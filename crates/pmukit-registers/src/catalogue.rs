@@ -6,7 +6,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{CpuIdentity, Field, Register, RegisterAddress, Width};
+use pmukit_core::{CpuIdentity, Field, Order, Register, RegisterAddress, Width};
 
 use crate::file::{self, Author};
 use crate::register::{is_same_name, is_same_word, stem, strip};
@@ -81,17 +81,23 @@ impl Catalogue {
         counts: Option<Width>,
         fields: impl Iterator<Item = Field>,
     ) {
+        let known = self.rename(register);
+        known.counts = known.counts.or(counts);
+        if known.fields.is_empty() {
+            known.fields.extend(fields.map(|field| FieldInfo::new(field.name(), field)));
+            known.has_encoder = true;
+        }
+    }
+
+    /// The entry at `register`'s address, under its name. An earlier name stays as an alias.
+    fn rename(&mut self, register: Register) -> &mut RegisterInfo {
         let (name, address) = (register.to_string(), register.address());
         let known =
             self.registers.entry(address).or_insert_with(|| RegisterInfo::new(&name, address));
         let earlier = core::mem::replace(&mut known.name, name);
         known.aliases.retain(|alias| *alias != known.name);
         known.add_alias(&earlier);
-        known.counts = known.counts.or(counts);
-        if known.fields.is_empty() {
-            known.fields.extend(fields.map(|field| FieldInfo::new(field.name(), field)));
-            known.has_encoder = true;
-        }
+        known
     }
 
     /// Gives the register at `address` one more name.
@@ -177,7 +183,7 @@ impl Catalogue {
             let names = settings.chain(self.registers().map(|register| &register.name));
             let mut ranked: Vec<_> =
                 names.filter_map(|name| Some((likeness(text, name)?, name))).collect();
-            ranked.sort_by_key(|&(distance, _)| distance);
+            ranked.order_by_key(|&(distance, _)| distance);
             suggestions.extend(ranked.iter().take(SUGGESTIONS).map(|&(_, name)| name.clone()));
         }
         let owner = self.identity.map_or("this CPU".into(), |identity| identity.to_string());

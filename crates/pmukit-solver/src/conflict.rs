@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::borrow::Borrow;
 
+use crate::order::rising;
 use crate::{Busy, Claim, Demand, Route, place};
 
 /// Demands that do not fit together, and do fit when any one of them is left out.
@@ -145,7 +146,7 @@ fn all_claims(demand: &Demand) -> impl Iterator<Item = Claim> + '_ {
 fn resources(demands: &[&Demand]) -> Vec<u32> {
     let mut all: Vec<u32> =
         demands.iter().flat_map(|d| all_claims(d)).map(|c| c.resource).collect();
-    all.sort_unstable();
+    rising(&mut all, |&resource| resource as usize);
     all.dedup();
     all
 }

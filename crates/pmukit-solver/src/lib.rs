@@ -37,6 +37,8 @@ mod demand;
 mod groups;
 mod matching;
 #[cfg(feature = "alloc")]
+mod order;
+#[cfg(feature = "alloc")]
 mod passes;
 mod place;
 mod routing;

@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{Counter, Register, RegisterAddress, Request};
+use pmukit_core::{Counter, Order, Register, RegisterAddress, Request};
 
 use crate::catalogue::Contents;
 use crate::decode::selects_an_event;
@@ -75,7 +75,7 @@ impl X86Pmu {
                 registers.push(register);
             }
         }
-        registers.sort_by_key(|register| register.address());
+        registers.order_by_key(|register| register.address());
         registers.dedup();
         registers
     }

@@ -1,14 +1,13 @@
 //! The results of a set of counters.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use pmukit_core::{
     Admission, Cause, CpuNumber, Failure, Following, FreeRunning, Privilege, Reading,
-    ResolvedEvent, Session, Source, Status, Tally, ThreadId, Unit, Whole,
+    ResolvedEvent, Session, SortedMap, Source, Status, Tally, ThreadId, Unit, Whole,
 };
 
 /// One reading for each event, in the order in which the events were asked for.
@@ -191,13 +190,12 @@ impl<'a> EventReading<'a> {
 
     /// A preset's value at each site, from the terms that it has there.
     fn sums(&self) -> Vec<(&'a Site, Reading)> {
-        let mut sites: BTreeMap<&Site, BTreeMap<usize, Vec<Reading>>> = BTreeMap::new();
-        for (site, term, reading) in self.parts() {
-            sites.entry(site).or_default().entry(term).or_default().push(reading);
-        }
+        let sites =
+            SortedMap::grouping(self.parts().map(|(site, term, part)| (site, (term, part))));
         let weighted =
             |(term, parts): (usize, _)| (self.label().weights[term], Reading::total(parts));
-        let sum = |terms: BTreeMap<_, _>| Reading::weighted_sum(terms.into_iter().map(weighted));
+        let sum =
+            |terms| Reading::weighted_sum(SortedMap::grouping(terms).into_iter().map(weighted));
         sites.into_iter().map(|(site, terms)| (site, sum(terms))).collect()
     }
 
@@ -207,12 +205,11 @@ impl<'a> EventReading<'a> {
     }
 
     fn totals_by<K: Ord>(&self, key: impl Fn(&'a Site) -> Option<K>) -> Vec<(K, Reading)> {
-        let mut shares: BTreeMap<K, Vec<Reading>> = BTreeMap::new();
+        let mut shares = Vec::new();
         for (site, reading) in self.shares() {
-            if let Some(key) = key(site) {
-                shares.entry(key).or_default().push(reading);
-            }
+            shares.extend(key(site).map(|key| (key, reading)));
         }
+        let shares = SortedMap::grouping(shares);
         shares.into_iter().map(|(key, readings)| (key, self.total(readings))).collect()
     }
 

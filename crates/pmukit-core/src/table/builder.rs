@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use super::layout::{Header, Pool, Row};
 use super::{EventTable, GroupRegisters, Storage, group, index};
-use crate::{Counter, Event, EventId, Selection};
+use crate::{Counter, Event, EventId, Order, Selection};
 
 /// Makes an [`EventTable`] from events given in any order.
 #[derive(Clone, Debug, Default)]
@@ -114,14 +114,15 @@ impl TableBuilder {
         if self.groups.is_empty() {
             return Vec::new();
         }
-        let ids: BTreeMap<&String, EventId> = self.rows.keys().zip((0..).map(EventId)).collect();
+        let keys: Vec<&String> = self.rows.keys().collect();
+        let id = |key| EventId(keys.partition_point(|&other| other < key) as _);
         let mut groups: Vec<&PendingGroup> = self.groups.iter().collect();
-        groups.sort_by_key(|group| group.number);
+        groups.order_by_key(|group| group.number);
         let mut records = Vec::new();
         for PendingGroup { number, registers, members } in groups {
             let mut members: Vec<_> =
-                members.iter().map(|(counter, key)| (*counter, ids[key])).collect();
-            members.sort();
+                members.iter().map(|(counter, key)| (*counter, id(key))).collect();
+            members.order();
             members.dedup();
             group::write(pool, *number, *registers, &members, &mut records);
         }

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use pmukit_core::table::EventTable;
 use pmukit_core::{
-    Counter, CounterSet, Event, EventFlags, EventId, Family, Pmu, Privilege, Request, Route,
+    Counter, CounterSet, Event, EventFlags, EventId, Family, Order, Pmu, Privilege, Request, Route,
     Selection,
 };
 
@@ -190,7 +190,7 @@ impl<'t> Printer<'t> {
             .collect();
         // libpfm has names of its own for AMD's events, and mostly keeps Intel's.
         let wants_alias = self.syntax == Syntax::Pfm && self.pmu.family == Family::Amd;
-        named.sort_by_key(|(id, row, draft)| {
+        named.order_by_key(|(id, row, draft)| {
             let foreign = row.flags.contains(EventFlags::ALIAS) != wants_alias;
             let moved = row.selection.routes.counters().fixed() != route.counters.fixed();
             let (withdrawn, other) =

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pmukit_core::{Cause, Failure};
+use pmukit_core::{Cause, Failure, Order};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::process::geteuid;
 
@@ -151,7 +151,7 @@ impl Folder {
         let listing: Vec<_> = listing.map_err(|errno| self.failure("list", "", errno))?;
         let mut names: Vec<String> =
             listing.iter().filter_map(|it| Some(it.file_name().to_str().ok()?.into())).collect();
-        names.sort();
+        names.order();
         Ok(names)
     }
 

@@ -1,9 +1,11 @@
 //! Changes that undo themselves: checked, journalled, written, read back, and put back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use pmukit_core::{Cause, CoreType, CpuNumber, CpuSet, Failure, RegisterAddress, Sharing};
+use pmukit_core::{
+    Cause, CoreType, CpuNumber, CpuSet, Failure, Order, RegisterAddress, Sharing, SortedMap,
+};
 use pmukit_registers::{Access, Change, Objection};
 
 use super::{Caution, Lab, refusal};
@@ -89,8 +91,7 @@ impl Drop for Applied {
 }
 
 fn by_register(places: impl Iterator<Item = Place>) -> Vec<(RegisterAddress, CpuSet)> {
-    let mut cpus = BTreeMap::<_, Vec<_>>::new();
-    places.for_each(|(cpu, address)| cpus.entry(address).or_default().push(cpu));
+    let cpus = SortedMap::grouping(places.map(|(cpu, address)| (address, cpu)));
     cpus.into_iter().map(|(address, cpus)| (address, cpus.into_iter().collect())).collect()
 }
 
@@ -178,9 +179,12 @@ impl Lab {
         for change in changes {
             let (register, kind) =
                 (&change.register, change.field.as_ref().and_then(|it| it.core_kind));
-            let keys: BTreeSet<_> =
+            let mut keys: Vec<_> =
                 chosen.iter().map(|it| it.sharing_key(register.sharing)).collect();
-            let sharers = rest.iter().filter(|it| keys.contains(&it.sharing_key(register.sharing)));
+            keys.order();
+            let sharers = rest
+                .iter()
+                .filter(|it| keys.binary_search(&it.sharing_key(register.sharing)).is_ok());
             let others: CpuSet = sharers.map(|it| it.cpu).collect();
             let note = format!("CPUs {others} share {register}, so the change reaches them too");
             if !others.is_empty() && !notes.contains(&note) {
@@ -221,16 +225,13 @@ impl Lab {
         if controls.any(|saved| saved.address == register.address && saved.mask & mask != 0) {
             return busy(format!("another pmukit run is counting with {register}"));
         }
-        let mut rivals = BTreeMap::<_, BTreeSet<_>>::new();
-        for (rank, edit) in
-            others.all().filter(|(_, it)| it.address == register.address && it.mask & mask != 0)
-        {
-            rivals.entry(*rank).or_default().insert(edit.cpu);
-        }
-        for (rank, theirs) in rivals {
+        let rivals =
+            others.all().filter(|(_, it)| it.address == register.address && it.mask & mask != 0);
+        for (rank, theirs) in SortedMap::grouping(rivals.map(|(rank, edit)| (*rank, edit.cpu))) {
+            let theirs = CpuSet::from_iter(theirs);
             // Runs hand bits over CPU by CPU, which needs to know all the CPUs that share them.
             let is_known = register.sharing.is_some_and(|it| it != Sharing::Module);
-            if !is_known && !theirs.iter().copied().eq(cpus.iter()) {
+            if !is_known && theirs != *cpus {
                 return busy(format!(
                     "process {} has changed {change} on other CPUs, which may share it",
                     rank.pid
@@ -240,7 +241,7 @@ impl Lab {
                 "process {} has changed {register} too; this run's value holds for both",
                 rank.pid
             );
-            if theirs.iter().any(|&cpu| cpus.contains(cpu)) && !notes.contains(&note) {
+            if theirs.iter().any(|cpu| cpus.contains(cpu)) && !notes.contains(&note) {
                 notes.push(note);
             }
         }

@@ -8,11 +8,13 @@
 //! end
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use pmukit_core::{Cause, CpuIdentity, CpuNumber, CpuSet, Failure, RegisterAddress};
+use pmukit_core::{
+    Cause, CpuIdentity, CpuNumber, CpuSet, Failure, Order, RegisterAddress, SortedMap,
+};
 use pmukit_registers::{Access, RegisterInfo, parse_number};
 
 use super::Lab;
@@ -47,11 +49,10 @@ pub struct Difference {
 
 /// The CPUs that have each value, by their first CPU.
 fn fold<T: Ord>(values: impl Iterator<Item = (CpuNumber, T)>) -> Vec<(CpuSet, T)> {
-    let mut groups = BTreeMap::<T, Vec<_>>::new();
-    values.for_each(|(cpu, value)| groups.entry(value).or_default().push(cpu));
+    let groups = SortedMap::grouping(values.map(|(cpu, value)| (value, cpu)));
     let mut groups: Vec<_> =
         groups.into_iter().map(|(value, cpus)| (CpuSet::from_iter(cpus), value)).collect();
-    groups.sort_by_key(|(cpus, _)| cpus.iter().next());
+    groups.order_by_key(|(cpus, _)| cpus.iter().next());
     groups
 }
 
@@ -82,13 +83,13 @@ impl Dump {
 
     /// What differs in `other`, by address.
     pub fn differences(&self, other: &Self) -> Vec<Difference> {
-        let registers: BTreeMap<_, _> = other.registers.iter().chain(&self.registers).collect();
+        let registers: SortedMap<_, _> = other.registers.iter().chain(&self.registers).collect();
         let mut differences = Vec::new();
         for (&address, (name, _)) in registers {
             let both = [self, other].into_iter().filter_map(|dump| dump.registers.get(&address));
-            let cpus: BTreeSet<_> = both.flat_map(|(_, values)| values.keys().copied()).collect();
+            let cpus: CpuSet = both.flat_map(|(_, values)| values.keys().copied()).collect();
             let pairs =
-                cpus.into_iter().map(|cpu| (cpu, [self, other].map(|dump| dump.get(cpu, address))));
+                cpus.iter().map(|cpu| (cpu, [self, other].map(|dump| dump.get(cpu, address))));
             for (cpus, values) in fold(pairs.filter(|(_, [one, other])| one != other)) {
                 differences.push(Difference { address, name: name.clone(), cpus, values });
             }
@@ -197,10 +198,10 @@ impl Lab {
         let addresses = chosen.flat_map(|it| {
             it.fields.iter().filter_map(|field| field.depends_on()).chain([it.address])
         });
-        let registers = addresses
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(|address| self.catalogue.at(address));
+        let mut addresses: Vec<_> = addresses.collect();
+        addresses.order();
+        addresses.dedup();
+        let registers = addresses.into_iter().map(|address| self.catalogue.at(address));
         let registers: Vec<_> = registers.filter(|register| is_safe(register)).collect();
         let mut dump = Dump {
             identity: self.catalogue.identity(),

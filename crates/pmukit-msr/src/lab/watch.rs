@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pmukit_core::{
     Backend, Cause, CpuNumber, CpuSet, EnergyDomain, Failure, FreeRunning, ResolvedEvent, Scope,
-    Session, Source, SourceKind, Tally, Width,
+    Session, SortedMap, Source, SourceKind, Tally, Width,
 };
 use pmukit_registers::{Basis, FieldInfo, Quantity, RegisterInfo};
 
@@ -21,7 +21,7 @@ pub struct Watcher<'a> {
     lab: &'a Lab,
     places: &'a [(RegisterInfo, Option<FieldInfo>)],
     cpus: CpuSet,
-    last: BTreeMap<(CpuNumber, usize), (u64, Duration)>,
+    last: SortedMap<(CpuNumber, usize), (u64, Duration)>,
 }
 
 /// One register of one CPU, at one time.
@@ -135,7 +135,7 @@ pub struct Overview<'a> {
     lab: &'a Lab,
     /// The back end keeps count across wraps, and knows each model's units and dies.
     session: Box<dyn Session>,
-    topology: BTreeMap<CpuNumber, Topology>,
+    topology: SortedMap<CpuNumber, Topology>,
     last: Vec<Tally>,
 }
 
@@ -147,7 +147,7 @@ impl Overview<'_> {
         // Each meter's gain in a second, by CPU or by package.
         let mut rates = BTreeMap::<_, Option<f64>>::new();
         for ((part, now), then) in self.session.parts().iter().zip(&tallies).zip(&self.last) {
-            let Some((cpu, place)) = part.cpu.and_then(|cpu| self.topology.get_key_value(&cpu))
+            let Some((cpu, place)) = part.cpu.and_then(|cpu| Some((cpu, self.topology.get(&cpu)?)))
             else {
                 continue;
             };
@@ -165,8 +165,8 @@ impl Overview<'_> {
         self.last = tallies;
         let rates =
             |owner| std::array::from_fn(|meter| rates.get(&(meter, owner)).copied().flatten());
-        let (mut cpus, mut packages) = (Vec::new(), BTreeMap::new());
-        for (&cpu, &Topology { core, package, .. }) in &self.topology {
+        let (mut cpus, mut packages) = (Vec::new(), SortedMap::default());
+        for (&cpu, &Topology { core, package, .. }) in self.topology.iter() {
             let [tsc, aperf, mperf, ..]: [_; METERS.len()] = rates(cpu.0);
             let busy = mperf.zip(tsc).filter(|(_, tsc)| *tsc > 0.0).map(|(mperf, tsc)| mperf / tsc);
             let megahertz = aperf
@@ -183,7 +183,7 @@ impl Overview<'_> {
                 busy: busy.map(|it| it.min(1.0)),
                 celsius,
             });
-            packages.entry(package).or_insert_with(|| {
+            packages.or_insert_with(package, || {
                 let [.., watts, dram_watts] = rates(package).map(|rate| Some(rate? / JOULE));
                 PackageActivity {
                     package,
@@ -212,7 +212,7 @@ impl Lab {
         places: &'a [(RegisterInfo, Option<FieldInfo>)],
         cpus: &CpuSet,
     ) -> Watcher<'a> {
-        Watcher { lab: self, places, cpus: cpus.clone(), last: BTreeMap::new() }
+        Watcher { lab: self, places, cpus: cpus.clone(), last: SortedMap::default() }
     }
 
     /// Starts to watch the frequency, busy share and temperature of `cpus`, and their packages' power.

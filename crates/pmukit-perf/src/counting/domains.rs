@@ -3,7 +3,7 @@
 //! Such a PMU's `cpumask` has one CPU of each part, and does not say what the parts are. They are
 //! the level of the topology that those CPUs divide exactly.
 
-use pmukit_core::{CpuNumber, CpuSet, Whole};
+use pmukit_core::{CpuNumber, CpuSet, Order, Whole};
 
 use crate::Sysfs;
 use crate::sysfs::{file_names, read_line};
@@ -38,7 +38,7 @@ impl Domains {
             let each: Vec<_> = each.collect::<Option<_>>()?;
             let mut covered: Vec<_> = each.iter().flat_map(|(_, cpus)| cpus.iter()).collect();
             covered.retain(|&cpu| online.contains(cpu));
-            covered.sort_unstable();
+            covered.order();
             (is_one_sockets || covered.into_iter().eq(online.iter())).then_some(Self {
                 whole,
                 kind,

@@ -7,7 +7,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use pmukit_core::{
-    Admission, Cause, Children, CpuSet, Failure, GroupRule, Part, ResolvedEvent, Scope, Whole,
+    Admission, Cause, Children, CpuSet, Failure, GroupRule, Order, Part, ResolvedEvent, Scope,
+    Whole,
 };
 
 use super::admission::{Outcome, admit, levels_counted};
@@ -115,7 +116,7 @@ fn confirm<'a>(
 ) -> Vec<Batch<'a>> {
     // POWER9 takes an L2 or L3 event only once its companion on PMC4 is in the group.
     if cfg!(target_arch = "powerpc64") && batch.members.iter().any(|member| member.hardware) {
-        batch.members.sort_by_cached_key(|&member| !trial::opens_alone(backend.open, member));
+        batch.members.order_by_cached_key(|&member| !trial::opens_alone(backend.open, member));
     }
     if batch.rule == GroupRule::Strict {
         return vec![batch];
@@ -453,7 +454,7 @@ impl<'a> Opening<'a> {
                 let twins = self.twins.iter().filter(|&(_, first)| *first == origin);
                 let mut origins: Vec<_> = twins.map(|(&twin, _)| twin).chain([origin]).collect();
                 origins.retain(|origin| !matches!(admissions[origin.event], Admission::Refused(_)));
-                origins.sort_by_key(|origin| origin.event);
+                origins.order_by_key(|origin| origin.event);
                 for origin in origins {
                     match clock.map(|&clock| (parts.len(), clock)) {
                         Some(timed) if pinned => core_time.stalled.push(timed),

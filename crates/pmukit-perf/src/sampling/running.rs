@@ -1,9 +1,8 @@
 //! What processes had mapped before the recording began, from `/proc`.
 
-use std::collections::BTreeSet;
 use std::fs;
 
-use pmukit_core::{ProcessId, Scope, ThreadId};
+use pmukit_core::{Order, ProcessId, Scope, ThreadId};
 
 use super::Record;
 use super::record::mapped_path;
@@ -11,7 +10,7 @@ use crate::sysfs::file_names;
 
 /// Reports the threads and code of `scope`'s processes as if they had appeared at `time_ns`.
 pub(super) fn describe(scope: &Scope, time_ns: u64, each: &mut dyn FnMut(Record<'_>)) {
-    let processes: BTreeSet<u32> = match scope {
+    let mut processes: Vec<u32> = match scope {
         Scope::ThisThread(_) => [std::process::id()].into(),
         Scope::Processes(ids, _) => ids.iter().filter_map(|id| process_of(id.0)).collect(),
         Scope::Threads(ids, _) => ids.iter().filter_map(|id| process_of(id.0)).collect(),
@@ -19,8 +18,10 @@ pub(super) fn describe(scope: &Scope, time_ns: u64, each: &mut dyn FnMut(Record<
             each(Record::Name { thread: (ProcessId(0), ThreadId(0)), name: b"idle", exec: false });
             numbers_in("/proc").collect()
         }
-        _ => BTreeSet::new(),
+        _ => Vec::new(),
     };
+    processes.order();
+    processes.dedup();
     for id in processes {
         let mut maps = Vec::new();
         for thread in numbers_in(&format!("/proc/{id}/task")) {

@@ -21,7 +21,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 pub use pmukit_core::DecodedField;
 
-use pmukit_core::{Counter, Decoded, Register, RegisterAddress, Request};
+use pmukit_core::{Counter, Decoded, Order, Register, RegisterAddress, Request};
 
 use crate::spelling::slips;
 use crate::{Core, Encoder, Target};
@@ -97,7 +97,7 @@ impl Target {
     /// Every register that [`Target::decode`] knows for this CPU, by address.
     pub fn registers(&self) -> Vec<Register> {
         let mut registers: Vec<_> = self.cores().iter().flat_map(registers_of).collect();
-        registers.sort_by_key(|register| register.address());
+        registers.order_by_key(|register| register.address());
         registers.dedup();
         registers
     }
@@ -195,7 +195,7 @@ fn similar_names(text: &str, registers: &[Register]) -> Vec<String> {
             forms.map(|form| slips(form, &typed)).into_iter().min()
         };
         similar.extend(names().filter(|name| distance(name) <= Some(2)));
-        similar.sort_by_key(distance);
+        similar.order_by_key(distance);
     }
     similar.dedup();
     similar.truncate(SUGGESTIONS);

@@ -8,7 +8,7 @@ use core::cmp::Reverse;
 use core::fmt::Write;
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{Counter, Event, EventFlags, Filter, Request, Route, Selection};
+use pmukit_core::{Counter, Event, EventFlags, Filter, Order, Request, Route, Selection};
 
 /// The parts of an event that its masks add up to: unit mask, extra value, tags and replay bits.
 type MaskBits = [u64; 5];
@@ -94,7 +94,7 @@ fn candidates<'t>(
             }));
         }
     }
-    rows.sort_by_key(|Candidate { event, route, .. }| {
+    rows.order_by_key(|Candidate { event, route, .. }| {
         let has = |flag| event.flags.contains(flag);
         let elsewhere = counter.is_some_and(|counter| !route.counters.contains(counter));
         (
@@ -117,7 +117,7 @@ fn combination(rows: &[Candidate<'_>], wanted: MaskBits) -> Option<String> {
         .filter(|row| !row.event.flags.contains(EventFlags::EXCLUSIVE_MASK))
         .collect();
     let events: Vec<_> = masks.iter().map(|row| row.parts().0).collect();
-    masks.sort_by_key(|row| Reverse(row.bits.iter().map(|part| part.count_ones()).sum::<u32>()));
+    masks.order_by_key(|row| Reverse(row.bits.iter().map(|part| part.count_ones()).sum::<u32>()));
     events.into_iter().find_map(|event| {
         let (mut name, mut covered) = (event.to_owned(), MaskBits::default());
         for row in &masks {

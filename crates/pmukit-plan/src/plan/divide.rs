@@ -2,11 +2,10 @@
 
 use alloc::borrow::ToOwned;
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{GroupRule, Privilege};
+use pmukit_core::{GroupRule, Order, Privilege};
 use pmukit_solver::{Demand, Effort, GroupSet, Split, Unplaceable};
 
 use super::needs::CoreEvents;
@@ -31,7 +30,7 @@ pub(super) fn divide(cores: &[CoreEvents<'_>], units: &[Unit]) -> Result<Divisio
     let members = |pass: &[usize]| {
         let mut members: Vec<usize> =
             pass.iter().flat_map(|&bundle| &bundles[bundle]).copied().collect();
-        members.sort_unstable();
+        members.order();
         members
     };
     if let Some(conflict) = bundles.iter().find_map(|bundle| {
@@ -64,7 +63,7 @@ pub(super) fn divide(cores: &[CoreEvents<'_>], units: &[Unit]) -> Result<Divisio
     })?;
     let mut rounds: Vec<_> =
         splits.iter().flat_map(|split| &split.passes).map(|pass| members(pass)).collect();
-    rounds.sort_unstable();
+    rounds.order();
     Ok(Division { rounds, proved: splits.iter().all(|split| split.proved) })
 }
 
@@ -75,12 +74,14 @@ fn bundle(cores: &[CoreEvents<'_>], units: &[Unit], fit: &dyn Fn(&[usize]) -> bo
     };
     let weak_id = |unit: &Unit| {
         let mut groups = unit.iter().filter_map(|&event| cores[0].events[event].group);
-        groups.find(|group| group.rule == GroupRule::Weak).map(|group| group.id)
+        groups.find(|group| group.rule == GroupRule::Weak).map(|group| u64::from(group.id))
     };
     let bundles: Vec<_> = units.iter().map(counted).filter(|unit| !unit.is_empty()).collect();
-    let whole = merge_by(bundles.iter().filter(|it| weak_id(it).is_some()).cloned(), weak_id);
-    let fitting: BTreeSet<_> = whole.iter().filter(|it| fit(it)).filter_map(weak_id).collect();
-    merge_by(bundles, |unit| weak_id(unit).filter(|id| fitting.contains(id)))
+    let weak = bundles.iter().filter(|it| weak_id(it).is_some()).cloned().collect();
+    let whole = merge_by(weak, &weak_id);
+    let mut fitting: Vec<_> = whole.iter().filter(|it| fit(it)).filter_map(weak_id).collect();
+    fitting.order();
+    merge_by(bundles, &|unit| weak_id(unit).filter(|id| fitting.binary_search(id).is_ok()))
 }
 
 /// Moves each bundle that counts only beside another event into a bundle that has such an event.
@@ -94,7 +95,7 @@ fn join_companions(core: &CoreEvents<'_>, bundles: &mut Vec<Vec<usize>>) {
         if let Some(host) = others.find(|&host| core.power_clash(&joined(host)).is_none()) {
             let moved = core::mem::take(&mut bundles[lonely]);
             bundles[host].extend(moved);
-            bundles[host].sort_unstable();
+            bundles[host].order();
         }
     }
     bundles.retain(|bundle| !bundle.is_empty());

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use pmukit_core::{
-    Counter, CounterSet, EventFlags, Family, GroupNumber, Placement, Program, Request, Slot,
+    Counter, CounterSet, EventFlags, Family, GroupNumber, Order, Placement, Program, Request, Slot,
 };
 
 use super::needs::CoreEvents;
@@ -53,7 +53,7 @@ impl Pass {
         if order.is_empty() {
             return Ok(None);
         }
-        order.sort_by_cached_key(|&event| {
+        order.order_by_cached_key(|&event| {
             !members.iter().any(|&other| core.relies_on(other, event))
         });
         let (rules, requests) = (core.rules.clone(), core.requests(&order));

@@ -4,7 +4,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use pmukit_core::{Group, GroupRule, ResolvedEvent};
+use pmukit_core::{Group, GroupRule, Order, ResolvedEvent, SortedMap};
 
 use super::pack::can_follow;
 use super::together::is_top_down;
@@ -30,13 +30,9 @@ impl Target {
     ) -> Vec<bool> {
         let mut entries: Vec<_> = ResolvedEvent::entries(events).map(<[_]>::to_vec).collect();
         let group_of = |entry: &usize| entries[*entry][0].group;
-        let mut sizes = BTreeMap::new();
-        for group in entries.iter().filter_map(|terms| terms[0].group) {
-            *sizes.entry(group.id).or_insert(0) += 1;
-        }
-        let mut taken: Entries = (0..entries.len())
-            .filter(|entry| group_of(entry).is_some_and(|group| sizes[&group.id] > 1))
-            .collect();
+        let grouped = (0..entries.len()).filter_map(|entry| Some((group_of(&entry)?.id, entry)));
+        let mut taken =
+            set_of(SortedMap::grouping(grouped).into_values().filter(|it| it.len() > 1).flatten());
         // A sum with a tagger in it must stay in its strict group.
         let can_move = |&entry: &usize| {
             let tags = |event: &ResolvedEvent| event.term.as_ref().is_some_and(|it| it.weight == 0);
@@ -44,14 +40,13 @@ impl Target {
         };
         let fit =
             |chosen: &Entries| self.fits(chosen.iter().flat_map(|&it| &entries[it]).chain(rivals));
-        let on_slots: Entries =
-            (0..entries.len()).filter(|&it| is_top_down(self, &entries[it][0])).collect();
+        let on_slots = set_of((0..entries.len()).filter(|&it| is_top_down(self, &entries[it][0])));
 
         // Metrics that share a ratio get the same counts for it, so that parts add up to their whole.
         let (mut groups, mut placed) = (Vec::new(), BTreeMap::new());
         let (mut homes, mut fitting) = (Vec::new(), Vec::new());
         for ratio in &*ratios {
-            let own: Entries = ratio.iter().copied().filter(can_move).collect();
+            let own = set_of(ratio.iter().copied().filter(can_move));
             let first_group = own.first().and_then(group_of);
             let is_together = own.len() < 2
                 || first_group.is_some() && own.iter().all(|it| group_of(it) == first_group);
@@ -62,7 +57,7 @@ impl Target {
             homes.push(home.flatten());
         }
 
-        let mut places = BTreeMap::new();
+        let mut places = SortedMap::default();
         for ((home, members), id) in groups.iter().enumerate().zip(Group::free_ids(events)) {
             // Events on `slots` would be taken out of a weak group, to share one with each other.
             let is_weak = members.is_disjoint(&on_slots);
@@ -88,6 +83,13 @@ impl Target {
     }
 }
 
+/// Unlike `collect`, this compiles no sort.
+fn set_of(entries: impl Iterator<Item = usize>) -> Entries {
+    let mut set = Entries::new();
+    set.extend(entries);
+    set
+}
+
 /// The group that takes `own`: the one with most of it that has room, or else a new one.
 fn place(
     own: &Entries,
@@ -104,7 +106,7 @@ fn place(
         group.intersection(own).count() + usize::from(both_on_slots)
     };
     let mut offers: Vec<_> = (0..groups.len()).filter(|&it| shared(&groups[it]) > 0).collect();
-    offers.sort_by_key(|&it| (Reverse(shared(&groups[it])), groups[it].len()));
+    offers.order_by_key(|&it| (Reverse(shared(&groups[it])), groups[it].len()));
     if let Some(home) = offers.into_iter().take(MOST_OFFERS).find(|&it| fit(&(&groups[it] | own))) {
         groups[home].extend(own);
         return Some(home);

@@ -1,7 +1,6 @@
 //! A plan as a shell script for msr-tools. Making it touches no register.
 
 use alloc::borrow::ToOwned;
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -9,7 +8,7 @@ use core::fmt;
 
 use pmukit_core::{
     CoreType, CpuIdentity, Family, FreeRunning, Program, RegisterAddress, RegisterWrite,
-    ResolvedEvent, Width,
+    ResolvedEvent, SortedMap, Width,
 };
 use pmukit_x86::{EnergyMeter, EnergyUnit};
 
@@ -26,7 +25,7 @@ pub struct WrmsrScript<'a> {
     core: &'a Core,
     passes: Vec<(&'a Pass, Program)>,
     /// By the event's position.
-    meters: BTreeMap<usize, Meter>,
+    meters: SortedMap<usize, Meter>,
     /// One for each reading, in the order asked.
     lines: Vec<Line<'a>>,
 }
@@ -70,15 +69,16 @@ impl Plan {
         let mut script = WrmsrScript { core, passes, meters: meters.collect(), lines: Vec::new() };
 
         let placed = self.passes.iter().flat_map(Pass::events);
-        let mut lines: BTreeMap<_, _> =
-            placed.map(|it| (it.index, script.line(&it.name, [(it.index, 1)]))).collect();
+        let mut lines: Vec<_> =
+            placed.map(|it| (it.index, Some(script.line(&it.name, [(it.index, 1)])))).collect();
         for entry in self.irregular.chunk_by(|earlier, later| later.1.continues(&earlier.1)) {
-            entry.iter().for_each(|(index, _)| drop(lines.remove(index)));
+            lines.extend(entry.iter().map(|&(index, _)| (index, None)));
             let weight = |event: &ResolvedEvent| event.term.as_ref().map_or(1, |term| term.weight);
             let terms = entry.iter().map(|(index, event)| (*index, weight(event)));
-            lines.insert(entry[0].0, script.line(entry[0].1.reading_name(), terms));
+            lines.push((entry[0].0, Some(script.line(entry[0].1.reading_name(), terms))));
         }
-        script.lines = lines.into_values().collect();
+        // The last word on each event holds, so a sum stands in the place of its terms.
+        script.lines = SortedMap::from_iter(lines).into_values().flatten().collect();
         Ok(script)
     }
 }
@@ -221,7 +221,8 @@ impl<'a> WrmsrScript<'a> {
         let mut count =
             format!("$(({}))", join(|(index, weight)| format!("{weight} * count{index}")));
         let wrapped = join(|(index, _)| format!("wrapped{index}"));
-        for (index, meter) in terms.iter().filter_map(|(index, _)| self.meters.get_key_value(index))
+        for (index, meter) in
+            terms.iter().filter_map(|(index, _)| Some((index, self.meters.get(index)?)))
         {
             if let Meter::Energy(EnergyMeter { units, unit, .. }) = meter {
                 let exponent = match unit {

@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{Family, GroupRule, ResolvedEvent, Source, SourceKind};
+use pmukit_core::{Family, GroupRule, Order, ResolvedEvent, Source, SourceKind};
 
 use crate::{Encoder, Target};
 
@@ -28,7 +28,10 @@ pub(super) fn units(target: &Target, events: &[ResolvedEvent]) -> Vec<Unit> {
         }
     };
     let mut units = Vec::new();
-    for members in merge_by((0..events.len()).map(|event| vec![event]), |unit| id(unit[0])) {
+    let singles = (0..events.len()).map(|event| vec![event]).collect();
+    let key =
+        |unit: &Unit| id(unit[0]).map(|(id, is_weak)| u64::from(id) << 1 | u64::from(is_weak));
+    for members in merge_by(singles, &key) {
         if let Some((_, true)) = id(members[0]) {
             // A weak group's own taggers come before those outside it.
             let mut parts = members.into_iter().map(|event| vec![event]).collect();
@@ -39,25 +42,23 @@ pub(super) fn units(target: &Target, events: &[ResolvedEvent]) -> Vec<Unit> {
         }
     }
     join_taggers(&mut units);
-    units.iter_mut().for_each(|unit| unit.sort_unstable());
-    units.sort_unstable();
+    units.iter_mut().for_each(|unit| unit.order());
+    units.order();
     units
 }
 
 /// The [`units`] for a kernel, which also wants the top-down events of one privilege in one group.
 pub(super) fn kernel_units(target: &Target, events: &[ResolvedEvent]) -> Vec<Unit> {
-    merge_by(units(target, events), |unit| {
+    merge_by(units(target, events), &|unit| {
         let event = &events[unit[0]];
         let is_free = event.group.is_none_or(|group| group.rule != GroupRule::Strict);
-        (is_free && is_top_down(target, event)).then(|| event.privilege.unwrap_or_default().bits())
+        (is_free && is_top_down(target, event))
+            .then(|| event.privilege.unwrap_or_default().bits().into())
     })
 }
 
 /// Joins the units that have the same key, in the place of the first.
-pub(super) fn merge_by<Key: Ord>(
-    units: impl IntoIterator<Item = Unit>,
-    key: impl Fn(&Unit) -> Option<Key>,
-) -> Vec<Unit> {
+pub(super) fn merge_by(units: Vec<Unit>, key: &dyn Fn(&Unit) -> Option<u64>) -> Vec<Unit> {
     let (mut merged, mut places) = (Vec::<Unit>::new(), BTreeMap::new());
     for unit in units {
         let place =
@@ -67,7 +68,7 @@ pub(super) fn merge_by<Key: Ord>(
             None => merged.push(unit),
         }
     }
-    merged.iter_mut().for_each(|unit| unit.sort_unstable());
+    merged.iter_mut().for_each(|unit| unit.order());
     merged
 }
 

@@ -3,11 +3,10 @@
 //! The plan says what the CPU could count together. Only a trial tells what this machine will: a
 //! watchdog may hold a counter, and the kernel's generic events name none.
 
-use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use pmukit_core::{GroupRule, ResolvedEvent, SourceKind};
+use pmukit_core::{GroupRule, Order, ResolvedEvent, SourceKind};
 
 use super::together::{self, Unit};
 use super::{PlanError, PlanOptions};
@@ -49,7 +48,9 @@ impl Target {
         // The plan has chosen the companions of POWER9's L2 and L3 events, so those stay.
         let has_companions =
             Vec::from_iter(rounds.iter().map(|it| self.has_companions(events, it)));
-        let units = together::merge_by(units, |unit| round(unit).filter(|&it| has_companions[it]));
+        let units = together::merge_by(units, &|unit| {
+            round(unit).filter(|&it| has_companions[it]).map(|it| it as u64)
+        });
 
         let mut division = Division { trial, tried: Vec::new(), riders: Vec::new() };
         let mut planned = vec![Vec::new(); rounds.len()];
@@ -77,16 +78,17 @@ impl Target {
             Trial::Crowded => unplanned.append(&mut elsewhere),
             _ => division.riders.extend(elsewhere.concat()),
         }
-        unplanned.sort_unstable();
+        unplanned.order();
         // A weak group is parted only if the machine will not run it even alone.
         let weak_id = |unit: &Unit| {
-            events[unit[0]].group.filter(|it| it.rule == GroupRule::Weak).map(|it| it.id)
+            events[unit[0]].group.filter(|it| it.rule == GroupRule::Weak).map(|it| u64::from(it.id))
         };
-        let mut groups = together::merge_by(unplanned.iter().cloned(), weak_id);
+        let mut groups = together::merge_by(unplanned.clone(), &weak_id);
         groups.retain(|it| weak_id(it).is_some() && (division.trial)(it) != Trial::Crowded);
-        let whole: BTreeSet<_> = groups.iter().filter_map(weak_id).collect();
-        for unit in together::merge_by(unplanned, |it| weak_id(it).filter(|id| whole.contains(id)))
-        {
+        let mut whole: Vec<_> = groups.iter().filter_map(weak_id).collect();
+        whole.order();
+        let whole_id = |unit: &Unit| weak_id(unit).filter(|id| whole.binary_search(id).is_ok());
+        for unit in together::merge_by(unplanned, &whole_id) {
             division.place(unit);
         }
         Ok(division.finish())
@@ -131,18 +133,18 @@ impl<F: FnMut(&[usize]) -> Trial> Division<F> {
 
     fn finish(mut self) -> Vec<Vec<usize>> {
         let mut passes: Vec<_> = self.tried.into_iter().map(|(pass, _)| pass).collect();
-        passes.sort_by_cached_key(|pass| pass.iter().min().copied());
+        passes.order_by_cached_key(|pass| pass.iter().min().copied());
         match passes.first_mut() {
             Some(first) => first.append(&mut self.riders),
             None => passes.extend(Some(self.riders).filter(|riders| !riders.is_empty())),
         }
-        passes.iter_mut().for_each(|pass| pass.sort_unstable());
+        passes.iter_mut().for_each(|pass| pass.order());
         passes
     }
 }
 
 /// The terms of a sum must reach a trial in their order.
 fn try_out(trial: &mut impl FnMut(&[usize]) -> Trial, mut events: Vec<usize>) -> Trial {
-    events.sort_unstable();
+    events.order();
     if events.is_empty() { Trial::Idle } else { trial(&events) }
 }

@@ -113,7 +113,7 @@ pub(super) fn on_each(
     target: &Target,
     spec: &Spec<'_>,
     cores: CoreSet,
-    share: impl Fn(usize) -> Result<Share, EventError>,
+    share: &dyn Fn(usize) -> Result<Share, EventError>,
 ) -> Result<Found, EventError> {
     let mut found = Found::default();
     let mut absences = Vec::new();
@@ -289,7 +289,7 @@ pub(super) fn libpmc(target: &Target, spec: &Spec<'_>, class: &str, inner: &Spec
         |core: &Core| core.table.masks(&inner.name().as_str().replace('-', "_")).next().is_none();
     let ours =
         CoreSet::matching(target, |core| is_ours(core) && has_no_masks(core)).and_then(|cores| {
-            on_each(target, inner, cores, |index| listed(&target.cores()[index], inner)).ok()
+            on_each(target, inner, cores, &|index| listed(&target.cores()[index], inner)).ok()
         });
     let mut found = ours.unwrap_or_else(|| {
         let pmu = target.cores().first().map_or("cpu".into(), |core| core.perf_name.clone());

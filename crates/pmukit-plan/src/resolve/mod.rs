@@ -171,7 +171,7 @@ impl Target {
             Some(event @ Builtin::Software(_)) => kernel::software(event, spec),
             Some(Builtin::FreeRunning(register)) => kernel::free_running(self, register, spec),
             builtin => {
-                cores::on_each(self, spec, cores, |index| cores::named(self, index, spec, builtin))
+                cores::on_each(self, spec, cores, &|index| cores::named(self, index, spec, builtin))
             }
         }
     }

@@ -32,7 +32,7 @@ pub(super) fn find(target: &Target, spec: &Spec<'_>) -> Result<Found, EventError
     let name = spec.name();
     let is = |other: &str| other.eq_ignore_ascii_case(name.as_str());
     if let Some(cores) = CoreSet::matching(target, |core| is("cpu") || is(&core.perf_name)) {
-        return cores::on_each(target, spec, cores, |index| on_core(target, index, spec)).map_err(
+        return cores::on_each(target, spec, cores, &|index| on_core(target, index, spec)).map_err(
             |error| {
                 // The PMU is known, so an unknown name is one of the terms.
                 match on_core(target, cores.of(target).next().map_or(0, |(index, _)| index), spec) {
@@ -134,7 +134,7 @@ pub(super) fn bare_alias(target: &Target, spec: &Spec<'_>) -> Option<Result<Foun
     if !(0..target.cores().len()).any(is_named_by) {
         return (!pmus.is_empty()).then(|| on_kernel_pmus(&pmus, spec, Some(name)));
     }
-    Some(cores::on_each(target, spec, CoreSet::ALL, |index| {
+    Some(cores::on_each(target, spec, CoreSet::ALL, &|index| {
         let format = core_format(target, index);
         let alias = core_alias(target, index, name.as_str())
             .ok_or_else(|| name.error(Kind::UnknownEvent, ""))?;

@@ -3,8 +3,8 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use pmukit_core::PerfEncoding;
 use pmukit_core::kernel::{KernelPmu, TermError};
+use pmukit_core::{Order, PerfEncoding};
 use pmukit_events::strings::{Spec, Word};
 use pmukit_tables::UncoreEvent;
 
@@ -60,7 +60,7 @@ fn on_boxes(
     let mut found = Found { modifiers, unit: event.unit.clone(), ..Found::default() };
     let mut boxes = target.kernel_pmus();
     boxes.retain(|pmu| is_among(pmu.name(), &family));
-    boxes.sort_by_key(|pmu| pmu.name().len());
+    boxes.order_by_key(|pmu| pmu.name().len());
     for pmu in boxes {
         let mut encoding = encoding(&pmu, event, name)?;
         terms::fill(&Format::Kernel(pmu.clone()), &mut encoding, spec, None)?;

@@ -3,6 +3,7 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
+use crate::order::rising;
 use crate::{Busy, Claim, Demand};
 
 /// Real PMUs have a handful of distinct masks; this only stops contrived ones taking long.
@@ -41,7 +42,7 @@ fn by_counters(demands: &[&Demand], busy: Busy<'_>) -> usize {
 
 /// Likewise for a set of resources, where demands for one value count once.
 fn by_resources(demands: &[&Demand], busy: Busy<'_>) -> usize {
-    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
     enum User {
         Sole { demand: usize },
         Sharing { value: u64 },
@@ -50,9 +51,11 @@ fn by_resources(demands: &[&Demand], busy: Busy<'_>) -> usize {
     let mut needs_one_of = |demand: usize, claims: &[Claim]| {
         let Some(value) = claims.first().map(|claim| claim.value) else { return };
         if claims.iter().all(|claim| claim.value == value) {
-            let resources: BTreeSet<u32> = claims.iter().map(|claim| claim.resource).collect();
+            let mut resources: Vec<u32> = claims.iter().map(|claim| claim.resource).collect();
+            rising(&mut resources, |&resource| resource as usize);
+            resources.dedup();
             let user = value.map_or(User::Sole { demand }, |value| User::Sharing { value });
-            users.entry(resources.into_iter().collect()).or_default().insert(user);
+            users.entry(resources).or_default().insert(user);
         }
     };
     for (index, demand) in demands.iter().enumerate() {
@@ -67,7 +70,9 @@ fn by_resources(demands: &[&Demand], busy: Busy<'_>) -> usize {
     }
     let passes_for = |set: &Vec<u32>| {
         let confined = users.iter().filter(|(theirs, _)| theirs.iter().all(|r| set.contains(r)));
-        confined.flat_map(|(_, users)| users).collect::<BTreeSet<_>>().len().div_ceil(set.len())
+        let mut distinct = BTreeSet::<User>::new();
+        confined.for_each(|(_, users)| distinct.extend(users));
+        distinct.len().div_ceil(set.len())
     };
     users.keys().map(passes_for).max().unwrap_or(0)
 }

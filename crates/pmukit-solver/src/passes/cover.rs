@@ -1,10 +1,10 @@
 //! The fewest ready-made groups that hold a list of events: set cover, by branch and bound.
 
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 
 use super::{Effort, Split, Unplaceable};
 use crate::GroupSet;
+use crate::order::{falling, rising};
 
 /// Looking at this many sets takes about as long as one placement.
 const SETS_PER_STEP: usize = 8;
@@ -18,7 +18,7 @@ pub fn fewest_groups(bundles: &[GroupSet], effort: Effort) -> Result<Split, Unpl
     let (mut chosen, mut proved) = (Vec::new(), true);
     let mut search = Search { effort, chosen: Vec::new(), best: None };
     let mut parts = independent_parts(essential(bundles));
-    parts.sort_by_key(Vec::len);
+    rising(&mut parts, Vec::len);
     for part in parts {
         proved &= search.cover(part);
         chosen.extend(search.best.take().unwrap_or_default());
@@ -35,7 +35,7 @@ pub fn fewest_groups(bundles: &[GroupSet], effort: Effort) -> Result<Split, Unpl
 /// Leaves out each set that contains another, since it is covered whenever that one is.
 fn essential(sets: &[GroupSet]) -> Vec<GroupSet> {
     let mut smallest_first = sets.to_vec();
-    smallest_first.sort_by_cached_key(GroupSet::len);
+    rising(&mut smallest_first, GroupSet::len);
     let mut kept: Vec<GroupSet> = Vec::new();
     for set in smallest_first {
         if !kept.iter().any(|&smaller| (smaller - set).is_empty()) {
@@ -69,7 +69,7 @@ impl Search {
     /// Tries every way to cover `open` that would beat the best. It returns `false` if the effort
     /// ran out first, which it does not before there is an answer.
     fn cover(&mut self, mut open: Vec<GroupSet>) -> bool {
-        open.sort_by_cached_key(GroupSet::len);
+        rising(&mut open, GroupSet::len);
         let at_least = self.chosen.len() + count_disjoint(&open);
         let hopeless =
             |best: &Option<Vec<usize>>| best.as_ref().is_some_and(|b| b.len() <= at_least);
@@ -118,7 +118,7 @@ fn count_disjoint(sets: &[GroupSet]) -> usize {
 fn worthwhile_groups(candidates: GroupSet, open: &[GroupSet]) -> Vec<usize> {
     let covered_by = |group: usize| open.iter().filter(move |set| set.contains(group));
     let mut groups: Vec<usize> = candidates.iter().collect();
-    groups.sort_by_cached_key(|&group| Reverse(covered_by(group).count()));
+    falling(&mut groups, |&group| covered_by(group).count());
     let mut kept = Vec::new();
     for group in groups {
         let as_good = covered_by(group).fold(candidates, |common, &set| common & set);

@@ -6,11 +6,11 @@ mod cover;
 mod partition;
 
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 use core::fmt;
 
 pub use cover::fewest_groups;
 
+use crate::order::{falling, rising};
 use crate::{Busy, Demand, place};
 
 /// How long the search may go on after its first answer, in steps of about one placement. A count
@@ -48,8 +48,8 @@ pub struct Split {
 
 impl Split {
     fn new(mut passes: Vec<Vec<usize>>, proved: bool) -> Self {
-        passes.iter_mut().for_each(|pass| pass.sort_unstable());
-        passes.sort_unstable();
+        passes.iter_mut().for_each(|pass| rising(pass, |&bundle| bundle));
+        rising(&mut passes, |pass| pass.first().copied().unwrap_or(0));
         Self { passes, proved }
     }
 }
@@ -104,7 +104,7 @@ pub fn fewest_passes_where<B: AsRef<[Demand]>>(
         return Err(Unplaceable { bundle });
     }
     let bundles: Vec<&[Demand]> = bundles.iter().map(AsRef::as_ref).collect();
-    order.sort_by_cached_key(|&bundle| Reverse(awkwardness(bundles[bundle], busy)));
+    falling(&mut order, |&bundle| awkwardness(bundles[bundle], busy) as usize);
     let at_least = bound::passes_needed(&bundles, busy).max(2);
     Ok(partition::search(&bundles, busy, &order, at_least, effort, &mut fits))
 }

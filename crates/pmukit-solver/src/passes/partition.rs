@@ -2,9 +2,9 @@
 //! then branch and bound, stopping as soon as a lower bound is met.
 
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 
 use super::{Effort, Split};
+use crate::order::falling;
 use crate::{Busy, Demand, place};
 
 const RESHUFFLES: usize = 6;
@@ -91,7 +91,7 @@ impl Search<'_> {
             }
             let mut passes = self.best.clone();
             match round % 3 {
-                2 => passes.sort_by_key(|pass| Reverse(pass.len())),
+                2 => falling(&mut passes, Vec::len),
                 _ => passes.reverse(),
             }
             self.best = self.first_fit(&passes.concat());

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use pmukit_core::Request;
+use pmukit_core::{Order, Request};
 
 use super::numbering as events;
 use crate::pmu::{Scheme, X86Pmu};
@@ -116,9 +116,9 @@ impl X86Pmu {
         for (member, need) in unmet {
             let tied = bundles.extract_if(.., |it| it.contains(&member) || meets(it, need));
             let mut joined: Vec<_> = tied.flatten().collect();
-            joined.sort_unstable();
+            joined.order();
             bundles.push(joined);
         }
-        bundles.sort_unstable();
+        bundles.order();
     }
 }

@@ -1,6 +1,8 @@
 //! Finding the metric of a top-down tree that costs most.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use pmukit_core::SortedMap;
 
 use super::{Bottleneck, MetricResult};
 use crate::metrics::Metric;
@@ -29,13 +31,13 @@ type Tree<'a> = HashMap<Option<&'a str>, Vec<Candidate<'a>>>;
 pub(super) fn marked(mut results: Vec<MetricResult>, metrics: &[Metric]) -> Vec<MetricResult> {
     let positions: HashMap<_, _> =
         results.iter().enumerate().map(|(position, it)| (&*it.name, position)).collect();
-    let mut trees = BTreeMap::<_, Tree<'_>>::new();
+    let mut trees = SortedMap::<_, Tree<'_>>::default();
     for metric in metrics {
         let (Some(leads), Some(&position)) = (&metric.leads, positions.get(&*metric.name)) else {
             continue;
         };
         let value = results[position].total.value;
-        let siblings = trees.entry(leads.tree).or_default().entry(metric.parent.as_deref());
+        let siblings = trees.or_default(leads.tree).entry(metric.parent.as_deref());
         siblings.or_default().push(Candidate { position, value, name: &metric.name, leads });
     }
     for Candidate { position, leads, .. } in trees.into_values().filter_map(descend) {

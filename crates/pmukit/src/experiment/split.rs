@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use pmukit_core::kernel::Kernel;
-use pmukit_core::{Cause, CpuNumber, Failure, Reading, Scope, ThreadId};
+use pmukit_core::{Cause, CpuNumber, Failure, Reading, Scope, SortedMap, ThreadId};
 
 use super::{OnCpu, Share};
 use crate::{Counters, Error, EventReading};
@@ -33,7 +33,7 @@ pub(super) type Key = [i64; 3];
 #[derive(Default)]
 pub(super) struct Splitter {
     split: Option<Split>,
-    keys: BTreeMap<CpuNumber, Key>,
+    keys: SortedMap<CpuNumber, Key>,
     /// Noted while the threads live.
     thread_names: RefCell<BTreeMap<ThreadId, String>>,
 }
@@ -50,7 +50,7 @@ impl Splitter {
                 cpus.iter().map(|cpu| Ok((cpu, key_of(cpu, split, kernel)?))).collect()
             }
             (None, _) | (Some(Split::Thread), Some(Scope::Processes(..) | Scope::Threads(..))) => {
-                Ok(BTreeMap::new())
+                Ok(SortedMap::default())
             }
             (Some(Split::Thread), _) => {
                 Err(Failure::new(Cause::Invalid, "only running tasks have shares for each thread"))
@@ -98,12 +98,13 @@ impl Splitter {
                 .map(|(cpu, share)| ([cpu.0.into(), 0, 0], share, 1))
                 .collect(),
             Some(_) => {
-                let mut cpus = BTreeMap::<Key, usize>::new();
-                for key in event.per_cpu().into_iter().filter_map(|(cpu, _)| key(cpu)) {
-                    *cpus.entry(key).or_default() += 1;
-                }
+                let counted = event.per_cpu().into_iter();
+                let cpus =
+                    SortedMap::grouping(counted.filter_map(|(cpu, _)| Some((key(cpu)?, cpu))));
                 let shares = event.per_set_of_cpus(key).into_iter();
-                shares.map(|(key, share)| (key, share, cpus[&key])).collect()
+                shares
+                    .map(|(key, share)| (key, share, cpus.get(&key).map_or(0, Vec::len)))
+                    .collect()
             }
         }
     }

@@ -1,9 +1,8 @@
 //! From the readings of every execution to means, shares and metrics.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pmukit_core::{Failure, Reading, ResolvedEvent, Status, Virtualization};
+use pmukit_core::{Failure, Reading, ResolvedEvent, SortedMap, Status, Virtualization};
 
 use super::measuring::{Counted, Job, nanoseconds};
 use super::passes::Division;
@@ -115,7 +114,7 @@ impl Job<'_> {
         let total = Some(value(None))
             .filter(|it| it.value.is_some() || !self.asked.metrics_are_optional)?;
         let first = metric.entries().next().and_then(|entry| events.get(entry));
-        let shares = first.into_iter().flat_map(|event| &event.cpus);
+        let shares = first.into_iter().flat_map(|event| event.cpus.iter());
         let shares =
             shares.filter(|(key, _)| metric.entries().all(|it| series(it, Some(**key)).is_some()));
         let (cpus, shares) =
@@ -203,10 +202,10 @@ pub(super) struct EventSeries<'a> {
     first: EventReading<'a>,
     reason: Option<&'a Failure>,
     total: Series,
-    shares: BTreeMap<Key, Series>,
+    shares: SortedMap<Key, Series>,
     /// On how many CPUs each share was counted.
-    cpus: BTreeMap<Key, usize>,
-    per_core_type: BTreeMap<&'a str, Series>,
+    cpus: SortedMap<Key, usize>,
+    per_core_type: SortedMap<&'a str, Series>,
 }
 
 impl<'a> EventSeries<'a> {
@@ -231,20 +230,23 @@ impl<'a> EventSeries<'a> {
 
     /// A preset with more of its terms, which another pass counted.
     fn plus(mut self, rest: Self) -> Self {
-        fn add<K: Ord>(ours: &mut BTreeMap<K, Series>, theirs: BTreeMap<K, Series>) {
+        fn add<K: Ord>(ours: &mut SortedMap<K, Series>, theirs: SortedMap<K, Series>) {
             for (site, series) in theirs {
-                ours.entry(site).and_modify(|own| *own = own.plus(&series)).or_insert(series);
+                let sum = ours.get(&site).map(|own| own.plus(&series));
+                ours.insert(site, sum.unwrap_or(series));
             }
         }
         add(&mut self.shares, rest.shares);
-        self.cpus.extend(rest.cpus);
+        self.cpus = self.cpus.into_iter().chain(rest.cpus).collect();
         add(&mut self.per_core_type, rest.per_core_type);
         Self { reason: self.reason.or(rest.reason), total: self.total.plus(&rest.total), ..self }
     }
 
     fn result(&self, splitter: &Splitter) -> EventResult {
+        // Both have the same keys.
+        let shares = self.shares.iter().zip(self.cpus.values());
         let (cpus, shares) =
-            splitter.label(self.shares.iter().map(|(key, it)| (*key, it.count(), self.cpus[key])));
+            splitter.label(shares.map(|((key, it), &cpus)| (*key, it.count(), cpus)));
         let core_types = self.per_core_type.iter();
         EventResult {
             name: self.first.name().to_owned(),
@@ -272,10 +274,8 @@ fn or_zero(share: Reading, total_has_value: bool) -> Reading {
     if never_ran && total_has_value { Reading::exact(0) } else { share }
 }
 
-fn by_key<K: Ord>(shares: impl Iterator<Item = (K, Reading)>) -> BTreeMap<K, Series> {
-    let mut series = BTreeMap::<K, Series>::new();
-    shares.for_each(|(key, reading)| series.entry(key).or_default().0.push(reading));
-    series
+fn by_key<K: Ord>(shares: impl Iterator<Item = (K, Reading)>) -> SortedMap<K, Series> {
+    SortedMap::grouping(shares).into_iter().map(|(key, runs)| (key, Series(runs))).collect()
 }
 
 /// One reading from each run.

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pmukit_core::table::EventTable;
-use pmukit_core::{CounterSet, Family, Pmu};
+use pmukit_core::{CounterSet, Family, Order, Pmu};
 
 use crate::{Core, Target};
 
@@ -88,7 +88,7 @@ impl Target {
         let document = load_table(path.as_ref())?;
         let name = path.as_ref().display().to_string();
         let mut core_pmus: Vec<_> = document.core_pmus().into_iter().collect();
-        core_pmus.sort_by_key(|&name| name != "cpu_core");
+        core_pmus.order_by_key(|&name| name != "cpu_core");
         let cores = match core_pmus[..] {
             [] => vec![lone_core(&document, name.clone(), "cpu")],
             _ => core_pmus.iter().map(|&pmu| lone_core(&document, pmu.into(), pmu)).collect(),

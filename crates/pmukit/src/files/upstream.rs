@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pmukit_core::{CpuIdentity, Family, Pmu};
+use pmukit_core::{CpuIdentity, Family, Order, Pmu};
 use pmukit_upstream::{Upstream, VENDORS};
 
 use super::{LoadError, MapFile, MapRow, TableError};
@@ -88,7 +88,7 @@ impl Checkouts {
         let Some(depth) = depth.checked_sub(1) else { return };
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let mut children: Vec<_> = entries.map(|entry| entry.path()).collect();
-        children.sort();
+        children.order();
         children.into_iter().for_each(|child| self.search(child, depth));
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pmukit_core::{Capabilities, ResolvedEvent};
+use pmukit_core::{Capabilities, Order, ResolvedEvent};
 use pmukit_metrics::builtin::{self, Builtin};
 use pmukit_metrics::{Dialect, Formula};
 
@@ -214,7 +214,7 @@ impl<'a> Catalogue<'a> {
                 bound.retain(|(_, metric)| metric.unavailable.is_none());
             }
             if depth.is_some() {
-                bound.sort_by_key(|(_, metric)| self.core_of(metric));
+                bound.order_by_key(|(_, metric)| self.core_of(metric));
             }
             chosen.append(&mut bound);
         }

@@ -90,7 +90,7 @@ impl Metric {
     fn divide_into_ratios(&mut self) -> Vec<Vec<usize>> {
         let is_count = |input: usize| matches!(self.inputs[input].source, Source::Events { .. });
         let known = |input: usize| self.inputs[input].source.constant();
-        let ratios = self.program.as_ref().and_then(|it| it.ratios(is_count, known).ok());
+        let ratios = self.program.as_ref().and_then(|it| it.ratios(&is_count, &known).ok());
         // A formula that is too big to divide is one ratio.
         let Some(Ratios { formula, origins, counts }) = ratios else {
             return vec![(0..self.inputs.len()).filter(|&input| is_count(input)).collect()];

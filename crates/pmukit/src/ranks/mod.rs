@@ -5,7 +5,7 @@ mod total;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use pmukit_core::{Cause, Failure};
+use pmukit_core::{Cause, Failure, Order};
 
 pub use self::launcher::Rank;
 pub use self::total::{Share, Total};
@@ -154,7 +154,7 @@ fn latest_launch(
         result,
     };
     let mut members: Vec<_> = results.into_iter().zip(0..).map(member).collect();
-    members.sort_by_cached_key(|it| it.number);
+    members.order_by_cached_key(|it| it.number);
     let twice = members.windows(2).find(|pair| pair[0].number == pair[1].number);
     let fault = match (twice, members.last(), latest) {
         (_, None, _) => "there is no rank's result to merge".to_owned(),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use pmukit_core::Order;
+
 /// A region's position in a [`Tree`]. A parent's is less than its children's.
 pub(super) type NodeId = usize;
 
@@ -58,7 +60,7 @@ impl<T> Tree<T> {
             let (level, id) = pending.pop()?;
             let first_child = pending.len();
             pending.extend(self.nodes[id].children.values().map(|&child| (level + 1, child)));
-            pending[first_child..].sort_unstable_by(|a, b| b.cmp(a));
+            pending[first_child..].order_by(|a, b| b.cmp(a));
             Some((level, &self.nodes[id]))
         });
         every.skip(1).map(|(level, node)| (level - 1, node))

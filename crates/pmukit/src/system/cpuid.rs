@@ -2,6 +2,8 @@
 
 use raw_cpuid::{CacheType, CpuId, CpuIdReader};
 
+use pmukit_core::Order;
+
 use super::Contents::{Data, Instructions, Unified};
 use super::{Cache, Contents, Hypervisor, Processor, tlb};
 
@@ -105,7 +107,7 @@ fn caches(cpuid: &CpuId<impl CpuIdReader>, descriptors: &[u8]) -> Vec<Cache> {
             instances: None,
         }));
     }
-    caches.sort();
+    caches.order();
     caches.dedup();
     caches
 }

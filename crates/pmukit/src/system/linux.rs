@@ -1,10 +1,9 @@
 //! What Linux says of the processors, in `/proc` and `/sys`. Other systems lack the files.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pmukit_core::{CpuIdentity, CpuSet};
+use pmukit_core::{CpuIdentity, CpuSet, Order, SortedMap};
 
 use super::{Cache, Contents, Hypervisor, Processor};
 
@@ -13,10 +12,8 @@ pub(super) fn describe(root: &Path) -> Processor {
     let online: CpuSet =
         text(folder.join("online")).and_then(|it| it.parse().ok()).unwrap_or_default();
     let cpus: Vec<_> = online.iter().map(|cpu| folder.join(format!("cpu{cpu}"))).collect();
-    let groups = |file: &str| {
-        let lists: Option<BTreeSet<_>> = cpus.iter().map(|cpu| text(cpu.join(file))).collect();
-        count(lists?.len())
-    };
+    let groups =
+        |file: &str| distinct(cpus.iter().map(|cpu| text(cpu.join(file))).collect::<Option<_>>()?);
     let fastest = |file: &str| {
         let kilohertz = cpus.iter().filter_map(|cpu| positive(cpu.join(file))).max()?;
         Some(u64::from(kilohertz) * 1_000)
@@ -82,14 +79,20 @@ fn names(cpuinfo: &str) -> (Option<String>, Option<String>) {
 
 fn caches(cpus: &[PathBuf]) -> Vec<Cache> {
     // Each kind of cache, with the sets of CPUs that share one.
-    let mut kinds: BTreeMap<Cache, BTreeSet<String>> = BTreeMap::new();
+    let mut kinds: SortedMap<Cache, Vec<String>> = SortedMap::default();
     let folders = cpus.iter().filter_map(|cpu| fs::read_dir(cpu.join("cache")).ok()).flatten();
     for folder in folders.flatten().map(|entry| entry.path()) {
         if let Some(cache) = cache(&folder) {
-            kinds.entry(cache).or_default().extend(text(folder.join("shared_cpu_list")));
+            kinds.or_default(cache).extend(text(folder.join("shared_cpu_list")));
         }
     }
-    kinds.into_iter().map(|(kind, all)| Cache { instances: count(all.len()), ..kind }).collect()
+    kinds.into_iter().map(|(kind, all)| Cache { instances: distinct(all), ..kind }).collect()
+}
+
+fn distinct(mut lists: Vec<String>) -> Option<u32> {
+    lists.order();
+    lists.dedup();
+    count(lists.len())
 }
 
 fn cache(folder: &Path) -> Option<Cache> {

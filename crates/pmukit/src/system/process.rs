@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use pmukit_core::Order;
+
 use super::linux::field;
 
 /// The process's memory use, in bytes. What the system does not tell is `None`.
@@ -80,7 +82,7 @@ pub struct LoadedFile {
 /// The program and its shared libraries, by address. `None` except on Linux and FreeBSD.
 pub fn loaded_files() -> Option<Vec<LoadedFile>> {
     let mut segments = code_segments()?;
-    segments.sort_by_key(|(_, code)| code.start);
+    segments.order_by_key(|(_, code)| code.start);
     let mut files: Vec<LoadedFile> = Vec::new();
     for (path, code) in segments {
         match files.last_mut() {

@@ -1,6 +1,6 @@
 //! An x86 processor's TLBs, from whichever of three descriptions CPUID offers.
 
-use pmukit_core::{CpuIdentity, X86Vendor};
+use pmukit_core::{CpuIdentity, Order, X86Vendor};
 use raw_cpuid::{CpuId, CpuIdReader, DatType};
 
 use super::Contents::{self, Data, Instructions, Loads, Stores, Unified};
@@ -72,7 +72,9 @@ pub(super) fn all(reader: &impl CpuIdReader) -> Vec<Tlb> {
         _ => Vec::new(),
     };
     tlbs.retain(|tlb| tlb.entries > 0);
-    tlbs.sort_by_key(|tlb| (tlb.level.unwrap_or(1), tlb.contents, tlb.page_sizes.first().copied()));
+    tlbs.order_by_key(|tlb| {
+        (tlb.level.unwrap_or(1), tlb.contents, tlb.page_sizes.first().copied())
+    });
     tlbs
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pmukit_core::{CpuIdentity, CpuSet, Family};
+use pmukit_core::{CpuIdentity, CpuSet, Family, Order};
 use pmukit_perf::{Sysfs, run_on};
 use pmukit_plan::detect::Probe;
 use pmukit_x86::cpuid;
@@ -68,7 +68,7 @@ fn each_cpu(sysfs: &Sysfs) -> Option<Vec<Probe>> {
             None => types.push(Probe { cpus: Some(only), leaves: None, ..probe }),
         }
     }
-    types.sort_by_key(|probe| std::cmp::Reverse(probe.core_type.map(|core| core.kind)));
+    types.order_by_key(|probe| std::cmp::Reverse(probe.core_type.map(|core| core.kind)));
     (types.len() > 1).then_some(types)
 }
 

@@ -7,7 +7,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
 
-use pmukit_core::{Counter, CounterSet, GroupRule, ResolvedEvent};
+use pmukit_core::{Counter, CounterSet, GroupRule, Order, ResolvedEvent};
 
 use super::needs::CoreEvents;
 
@@ -114,7 +114,7 @@ impl Conflict {
             events.iter().find(needs_company).map_or_else(|| events.to_vec(), |&event| vec![event])
         };
         let mut members = clashing.map_or_else(lonely, |positions| pick(&positions));
-        members.sort_unstable();
+        members.order();
         wording::explain(core, members)
     }
 

@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use pmukit_core::{Counter, CounterSet};
+use pmukit_core::{Counter, CounterSet, Order};
 use pmukit_power::Clash;
 use pmukit_solver::Cause;
 
@@ -42,7 +42,7 @@ impl<'a> Writer<'a> {
         let slots = core.rules.place(&core.requests(others)).unwrap_or_default().slots;
         let mut holders: Vec<_> =
             slots.iter().map(|slot| slot.counter).zip(others.iter().copied()).collect();
-        holders.sort_unstable();
+        holders.order();
         let wanted = core.demands(&members).iter().fold(0, |all, demand| all | demand.counters());
         Self { core, members, holders, wanted: CounterSet::from_bits(wanted) }
     }
