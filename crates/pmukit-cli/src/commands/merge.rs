@@ -1,5 +1,6 @@
 //! `pmukit merge`: the sum and spread of a parallel job's results.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -28,11 +29,15 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Outcome {
     let (mut results, mut damaged) = (Vec::new(), Vec::new());
+    let mut seen = HashSet::new();
     for path in &args.paths {
         let files = files(path);
         for file in files
             .map_err(|error| Problem::bad_input(format_args!("{}: {error}", path.display())))?
         {
+            if fs::canonicalize(&file).is_ok_and(|real| !seen.insert(real)) {
+                return Err(Problem::bad_input(format_args!("{} is given twice", file.display())));
+            }
             match File::open(&file).map_err(ReadError::from).and_then(Stored::read) {
                 Ok(result) => results.push(result),
                 Err(error) => damaged.push(format!("{}: {error}", file.display())),

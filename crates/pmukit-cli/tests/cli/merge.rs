@@ -125,6 +125,8 @@ fn what_ranks_share_is_taken_once_for_each_host() {
 fn results_without_ranks_add_up_unless_they_may_share_a_socket() {
     let folder = job(|_, result| result["rank"] = Value::Null);
     assert_eq!(sum(&merge(&folder, 0)), ("measured", Some(350)));
+    let again = folder.path().join("./rank-1.json");
+    pmukit().arg("merge").args([folder.path(), &again]).assert().code(2);
     fs::write(folder.path().join("rank-0.json"), "").unwrap();
     pmukit().arg("merge").arg(folder.path()).assert().code(2);
     let folder = job(|_, result| {
@@ -166,7 +168,14 @@ fn launches_that_fail_do_not_push_out_a_good_result() {
 #[test]
 fn wall_times_and_means_of_registers_have_a_spread_and_no_sum() {
     for (field, value) in [("name", json!("duration_time")), ("sampled", json!(true))] {
-        let merged = merge(job(|_, result| result["events"][0][field] = value.clone()), 0);
+        let folder = job(|_, result| {
+            let faults = result["events"][0].clone();
+            result["events"] = json!([faults, faults]);
+            result["events"][0][field] = value.clone();
+        });
+        let (merged, saved) = (merge(&folder, 0), folder.path().join("merged"));
+        fs::write(&saved, merged.to_string()).unwrap();
+        pmukit().arg("compare").args([&saved, &saved]).assert().success();
         assert_eq!((sum(&merged), &merged["events"][0]["max"]), (("measured", None), &json!(120)));
     }
 }

@@ -174,6 +174,10 @@ impl Object {
         for entry in self.events.iter_mut().chain(&mut self.metrics) {
             entry.status = entry.status.trim().to_lowercase();
         }
+        if self.ranks.is_some() {
+            // What has no sum over ranks leaves nothing to compare.
+            self.events.retain(|it| it.value.is_some() || !it.claims_a_value());
+        }
         // A metric is an estimate because an input is.
         let mut estimates = self.events.iter().filter(|it| it.status == "estimated").peekable();
         let is_modelled = estimates.peek().is_some() && estimates.all(|it| it.modelled);

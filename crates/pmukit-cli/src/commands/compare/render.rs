@@ -134,6 +134,7 @@ fn value(side: &Option<Side>, kind: Kind) -> String {
         _ if kind == Kind::Metric => {
             format!("{about}{} {unit}", output::rounded(mean)).trim_end().into()
         }
+        Some(1.0) if mean >= 1e3 => format!("{about}{} {unit}", with_commas(mean.round() as u64)),
         Some(scale) => format!("{about}{:.2} {unit}", mean * scale),
         None if mean < 100.0 && mean.fract() > 0.0 => format!("{about}{mean:.2}"),
         None => format!("{about}{}", with_commas(mean.round() as u64)),
