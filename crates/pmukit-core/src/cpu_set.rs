@@ -62,10 +62,12 @@ impl CpuSet {
 
 impl FromIterator<CpuNumber> for CpuSet {
     fn from_iter<I: IntoIterator<Item = CpuNumber>>(cpus: I) -> Self {
-        let mut cpus: Vec<_> = cpus.into_iter().collect();
-        cpus.order();
-        cpus.dedup();
-        Self(cpus)
+        fn tidied(mut cpus: Vec<CpuNumber>) -> CpuSet {
+            cpus.order();
+            cpus.dedup();
+            CpuSet(cpus)
+        }
+        tidied(cpus.into_iter().collect())
     }
 }
 

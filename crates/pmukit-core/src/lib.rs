@@ -33,6 +33,7 @@ mod failure;
 mod identity;
 pub mod kernel;
 mod metered;
+mod number;
 mod order;
 mod pmu;
 mod privilege;
@@ -53,6 +54,8 @@ pub use event::*;
 pub use failure::*;
 pub use identity::*;
 pub use metered::{Following, MeteredRegister, RegisterBits, Relation, Sharing};
+#[doc(hidden)]
+pub use number::{BadNumber, read_number};
 #[doc(hidden)]
 pub use order::Order;
 pub use pmu::*;

@@ -1,9 +1,8 @@
 //! Stable sorts that share one copy of the algorithm.
 //!
-//! The standard sorts are compiled anew for every element type and closure, which costs a user's
-//! build about a fifth of a second each time. These sort positions instead, through a `dyn`
-//! comparison. They allocate, so a path that must not, or that handles every sample, keeps the
-//! standard ones.
+//! The standard sorts are compiled anew for every element type and closure, in every user's build.
+//! These sort positions instead, through a `dyn` comparison. They allocate, so a path that must
+//! not, or that handles every sample, keeps the standard ones.
 
 use alloc::vec::Vec;
 use core::cmp::Ordering;

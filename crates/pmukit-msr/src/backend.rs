@@ -106,7 +106,8 @@ impl Msr {
                 return Err(Failure::new(Cause::Conflict, message)
                     .with_remedy("run one program on one hyper-thread of each core"));
             }
-            let pass = Pass::new(processor, program.clone(), events().map(|event| (event, 0)))?;
+            let origins = events().map(|event| (event, 0)).collect();
+            let pass = Pass::new(processor, program.clone(), origins)?;
             let plan: Box<PlanFn<'_>> = Box::new(move |_, _| Ok(vec![pass.clone()]));
             // With no event to blame, whatever goes wrong is an error.
             assignments.push(Assignment {

@@ -84,7 +84,7 @@ impl Pass {
     pub(crate) fn new(
         processor: &Processor,
         program: Program,
-        origins: impl IntoIterator<Item = (usize, usize)>,
+        origins: Vec<(usize, usize)>,
     ) -> Result<Self, Failure> {
         let writes = || controls(&program.start).chain(controls(&program.stop));
         let owned: BitSet = writes().map(|write| (write.register.address(), write.owned)).collect();

@@ -246,7 +246,8 @@ impl Planner<'_> {
         if rotates && self.processor.is_netburst() {
             clear_taggers_at_stop(&mut program);
         }
-        Pass::new(self.processor, program, members.iter().map(|&member| self.wanted[member].origin))
+        let origins = members.iter().map(|&member| self.wanted[member].origin).collect();
+        Pass::new(self.processor, program, origins)
     }
 
     fn silence(&self, counter: Counter) -> RegisterWrite {

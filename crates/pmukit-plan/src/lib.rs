@@ -28,7 +28,8 @@
 //!
 //! The feature `all-tables` is on. Without it, name the families of CPU that you want: `intel`,
 //! `intel-legacy`, `amd-zen`, `amd-legacy`, `arm`, `power`, `power-legacy` and `other`. The feature
-//! `uncore`, which is off, adds the vendors' names for events outside the cores.
+//! `registers`, which is part of `all-tables`, adds the catalogue of x86's registers. `uncore`, which
+//! is off, adds the vendors' names for events outside the cores.
 
 #![cfg_attr(not(test), no_std)]
 

@@ -1,5 +1,6 @@
 //! Which name a misspelt one may stand for.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use pmukit_core::Order;
@@ -16,17 +17,10 @@ pub fn similar<Name: AsRef<str> + Ord>(
     if typed.len() > LONGEST_NAME {
         return Vec::new();
     }
-    let fold = |name: &str| name.to_ascii_lowercase().replace(['.', '-', ':'], "_");
     let typed = fold(typed);
     let tolerance = (typed.len() / 4).clamp(1, 4);
     let mut near: Vec<_> = known
-        .filter_map(|name| {
-            let folded = fold(name.as_ref());
-            let extra = folded.len().abs_diff(typed.len());
-            let slips = (extra <= tolerance).then(|| slips(&typed, &folded));
-            let part = (typed.len() >= 4 && folded.contains(&typed)).then_some(tolerance + extra);
-            Some((slips.filter(|&slips| slips <= tolerance).or(part)?, name))
-        })
+        .filter_map(|name| Some((distance(&typed, name.as_ref(), tolerance)?, name)))
         .collect();
     near.order();
     near.dedup();
@@ -34,6 +28,19 @@ pub fn similar<Name: AsRef<str> + Ord>(
     let close =
         near.into_iter().take_while(|&(distance, _)| distance <= best + 1 || best > tolerance);
     close.take(MOST_SUGGESTIONS).map(|(_, name)| name).collect()
+}
+
+fn fold(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['.', '-', ':'], "_")
+}
+
+/// How far `name` is from `typed`, which is folded, if it is within `tolerance` or contains it.
+fn distance(typed: &str, name: &str, tolerance: usize) -> Option<usize> {
+    let folded = fold(name);
+    let extra = folded.len().abs_diff(typed.len());
+    let slips = (extra <= tolerance).then(|| slips(typed, &folded));
+    let part = (typed.len() >= 4 && folded.contains(typed)).then_some(tolerance + extra);
+    slips.filter(|&slips| slips <= tolerance).or(part)
 }
 
 /// The fewest letters to add, drop, change or swap with a neighbour to turn `one` into `other`.

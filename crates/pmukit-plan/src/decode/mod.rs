@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "registers")]
 mod catalogue;
 mod naming;
 #[cfg(test)]
@@ -21,7 +22,9 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 pub use pmukit_core::DecodedField;
 
-use pmukit_core::{Counter, Decoded, Order, Register, RegisterAddress, Request};
+use pmukit_core::{
+    BadNumber, Counter, Decoded, Order, Register, RegisterAddress, Request, read_number,
+};
 
 use crate::spelling::slips;
 use crate::{Core, Encoder, Target};
@@ -87,9 +90,9 @@ pub enum DecodeError {
 /// Reads a register's value or number: decimal, `0x4300c0`, `4300C0H` as in the manuals, or `0b101`.
 /// Underscores may part the digits.
 pub fn parse_value(text: &str) -> Result<u64, DecodeError> {
-    pmukit_registers::parse_number(text).map_err(|error| match error {
-        pmukit_registers::Error::TooLarge(text) => DecodeError::TooLarge(text),
-        _ => DecodeError::NotANumber(text.to_owned()),
+    read_number(text).map_err(|why| match why {
+        BadNumber::Malformed => DecodeError::NotANumber(text.to_owned()),
+        BadNumber::TooLarge => DecodeError::TooLarge(text.to_owned()),
     })
 }
 
