@@ -19,9 +19,14 @@ impl X86Vendor {
     pub const CENTAUR: Self = Self(*b"CentaurHauls");
 }
 
+/// Zhaoxin's name has blanks, and an identity must be one word.
+fn as_word(vendor: [u8; 12]) -> [u8; 12] {
+    vendor.map(|byte| if byte.is_ascii_alphanumeric() { byte } else { b'_' })
+}
+
 impl fmt::Display for X86Vendor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.escape_ascii().fmt(f)
+        as_word(self.0).escape_ascii().fmt(f)
     }
 }
 
@@ -114,7 +119,7 @@ fn parse(text: &str) -> Option<CpuIdentity> {
     if maker.eq_ignore_ascii_case("pvr") {
         return Some(CpuIdentity::Power { pvr: hex(rest)? });
     }
-    let typed: [u8; 12] = maker.as_bytes().try_into().ok()?;
+    let typed = as_word(maker.as_bytes().try_into().ok()?);
     let vendor = [X86Vendor::INTEL, X86Vendor::AMD, X86Vendor::HYGON, X86Vendor::CENTAUR]
         .into_iter()
         .find(|known| known.0.eq_ignore_ascii_case(&typed))
@@ -162,6 +167,9 @@ mod tests {
         ] {
             assert_eq!(typed.parse::<CpuIdentity>().unwrap().to_string(), printed);
         }
+        let vendor = X86Vendor(*b"  Shanghai  ");
+        let zhaoxin = CpuIdentity::X86(X86Identity { vendor, family: 7, model: 0x3b, stepping: None });
+        assert_eq!(zhaoxin.to_string().parse::<CpuIdentity>().unwrap().to_string(), "__Shanghai__-7-3B");
         for bad in ["skx", "GenuineIntel-6", "GenuineIntel-6-155", "GenuineIntel-6-55-4-1", ""] {
             assert!(bad.parse::<CpuIdentity>().is_err(), "{bad}");
         }
