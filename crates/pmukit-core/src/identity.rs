@@ -168,8 +168,12 @@ mod tests {
             assert_eq!(typed.parse::<CpuIdentity>().unwrap().to_string(), printed);
         }
         let vendor = X86Vendor(*b"  Shanghai  ");
-        let zhaoxin = CpuIdentity::X86(X86Identity { vendor, family: 7, model: 0x3b, stepping: None });
-        assert_eq!(zhaoxin.to_string().parse::<CpuIdentity>().unwrap().to_string(), "__Shanghai__-7-3B");
+        let zhaoxin =
+            CpuIdentity::X86(X86Identity { vendor, family: 7, model: 0x3b, stepping: None });
+        assert_eq!(
+            zhaoxin.to_string().parse::<CpuIdentity>().unwrap().to_string(),
+            "__Shanghai__-7-3B"
+        );
         for bad in ["skx", "GenuineIntel-6", "GenuineIntel-6-155", "GenuineIntel-6-55-4-1", ""] {
             assert!(bad.parse::<CpuIdentity>().is_err(), "{bad}");
         }
