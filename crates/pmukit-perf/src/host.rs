@@ -64,7 +64,7 @@ impl Host {
 }
 
 /// Asked once, since this is also wanted between reads, where its cost would be counted.
-pub fn watchdog_is_on() -> bool {
+pub(crate) fn watchdog_is_on() -> bool {
     static ON: LazyLock<bool> = LazyLock::new(|| {
         read_line(Path::new("/proc/sys/kernel/nmi_watchdog")).is_some_and(|state| state == "1")
     });

@@ -53,8 +53,6 @@ mod user_read;
 use pmukit_core::{Backend, Capabilities, Failure, Finding, ResolvedEvent, Scope, Session};
 
 pub use affinity::{PinnedThread, allowed_cpus, run_on};
-#[doc(hidden)]
-pub use host::watchdog_is_on;
 pub use launch::HeldCommand;
 pub use pmukit_core as vocabulary;
 pub use pmukit_core::kernel::{Alias, KernelPmu, TermError};

@@ -67,6 +67,10 @@ fn a_cut_stack_is_marked_and_counted() {
         ("dwarf,512", "recurse", "[cut];recurse;recurse;", "dwarf,65528"),
         ("fp,2", "framed-huge", "[cut];framed_outer;leaf", "`-g`"),
     ] {
+        // Arm keeps a frame's return address at its near end, within the copy.
+        if mode == "huge" && cfg!(target_arch = "aarch64") {
+            continue;
+        }
         let recorded = record(&["--call-graph", method], mode);
         let stack = usual_stack(&recorded);
         assert!(stack.starts_with(start), "{method}: {stack}");

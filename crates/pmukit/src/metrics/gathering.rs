@@ -1,7 +1,7 @@
 //! One list of events for many metrics: each input once if all fit the counters, and otherwise
 //! once for each group that needs it, so that a ratio's counts are of the same moments.
 
-use pmukit_core::{Group, GroupRule, ResolvedEvent};
+use pmukit_core::{Backend, Group, GroupRule, ResolvedEvent};
 use pmukit_metrics::Ratios;
 
 use super::{MAX_INPUTS, Metric, MetricError, Source};
@@ -53,7 +53,7 @@ pub(super) fn gather(
 /// What Linux's NMI watchdog counts. On POWER it needs no counter.
 fn watchdog(target: &Target) -> Vec<ResolvedEvent> {
     let is_here = target.sysfs().is_some() && !cfg!(target_arch = "powerpc64");
-    let cycles = (is_here && pmukit_perf::watchdog_is_on()).then_some("cycles");
+    let cycles = (is_here && crate::PerfEvent::default().rival().is_some()).then_some("cycles");
     cycles.and_then(|it| target.resolve(it, Syntax::Perf).ok()).unwrap_or_default()
 }
 
