@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use pmukit_system_tests::{in_guest, skip};
+use pmukit_system_tests::skip;
 
 use crate::{both, need_perf};
 
@@ -39,15 +39,8 @@ fn breakpoints_count_each_access_host_only() {
 
 #[test]
 fn a_pattern_counts_each_tracepoint_that_matches() {
-    let is_mounted = || Path::new("/sys/kernel/tracing/events/syscalls").exists();
-    if in_guest() && !is_mounted() {
-        Command::new("mount")
-            .args(["-t", "tracefs", "none", "/sys/kernel/tracing"])
-            .status()
-            .unwrap();
-    }
     // perf would mount it.
-    if !is_mounted() {
+    if !Path::new("/sys/kernel/tracing/events/syscalls").exists() {
         skip!("needs tracefs, mounted and readable");
     }
     need_perf!("-e syscalls:sys_enter_write");

@@ -31,7 +31,11 @@ fn rdpmc_is_exact() {
         counters.start().unwrap();
         // A thread that can move between two PMUs is read by system call.
         assert_eq!(counters.reads_in_user_space(), model() != "alderlake");
-        assert_eq!(counts_for_the_loop(&mut counters), [LENGTH, LENGTH / 2]);
+        // That way has work of its own between the reads, which varies a little.
+        let slack = if counters.reads_in_user_space() { 0 } else { 100 };
+        let counts = counts_for_the_loop(&mut counters);
+        let is_right = |event: usize, expected: u64| counts[event].abs_diff(expected) <= slack;
+        assert!(is_right(0, LENGTH) && is_right(1, LENGTH / 2), "{counts:?}");
     });
 }
 

@@ -95,7 +95,8 @@ fn counts_for_the_loop(counters: &mut Counters) -> Vec<u64> {
         readings.iter().map(|it| it.value().unwrap_or_else(|| panic!("{readings}"))).collect()
     }
     // An interrupt can make a read try again, and another task can run. Both only add.
-    let mut least = |length| (0..3).map(|_| count(counters, length)).min().unwrap();
+    let lesser = |a: Vec<u64>, b: Vec<u64>| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect();
+    let mut least = |length| (0..3).map(|_| count(counters, length)).reduce(lesser).unwrap();
     let (once, twice) = (least(LENGTH), least(2 * LENGTH));
     twice.iter().zip(once).map(|(twice, once)| twice - once).collect()
 }

@@ -79,6 +79,8 @@ fn names(cpu: usize) -> Vec<Name> {
             perf::vendor_names(pmu)
                 .into_iter()
                 .filter(|name| !is_revised(name))
+                // These count only while sampled by PEBS, and pmukit refuses to count them.
+                .filter(|name| !name.contains("load_latency"))
                 .map(spelt)
                 .collect()
         }

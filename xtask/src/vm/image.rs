@@ -106,6 +106,7 @@ chmod 1777 /tmp
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+mount -t tracefs tracefs /sys/kernel/tracing
 mount -t securityfs securityfs /sys/kernel/security
 mount -t tmpfs -o mode=755 tmpfs /run
 export PATH=/opt:/bin PMUKIT_GUEST={guest} PMUKIT_GUEST_CPU={cpu}
