@@ -99,6 +99,9 @@ fn watts_become_the_bits_of_the_power_limit() {
     require_guest!("bochs");
     if switch().0 != 0x1a4 {
         return says(&mut command("msr with power-limit=45W -- true"), 125, &["no setting"]);
+    } else if std::env::var("PMUKIT_GUEST_CPU").is_ok_and(|cpu| cpu.ends_with("-guest")) {
+        // KVM keeps the power registers from its guests.
+        return says(&mut command("msr with power-limit=45W -- true"), 125, &["register"]);
     }
     let (before, per_watt) = (peek(0, 0x610), 1 << (peek(0, 0x606) & 0xf));
     let run = Run::start("power-limit=45W");
