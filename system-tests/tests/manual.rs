@@ -76,12 +76,14 @@ fn refusals(line: &str, machine: &Target) -> Vec<&'static str> {
     let has = |wanted: &[&str]| line.split_whitespace().any(|word| wanted.contains(&word));
     let is_intel = matches!(machine.cores()[0].pmu.family, Family::Intel { .. });
     let uses_msrs = has(&["msr"]) && !has(&["--simulate"]);
-    let rules: [(bool, &[&str]); 6] = [
+    let rules: [(bool, &[&str]); 8] = [
         (machine.sysfs().unwrap().core_pmus().is_empty(), &["no PMU", "unsupported"]),
         (has(&["-a", "-C", "--all-kernel"]) || line.contains(":k"), &["perf_event_paranoid"]),
         (has(&["-C"]) || uses_msrs && has(&["-p"]), &["there is no CPU", "does not exist"]),
         (uses_msrs, &["/dev/cpu", "msr driver", "x86"]),
         (has(&["valgrind"]), &["no `valgrind`"]),
+        (has(&["snippet"]) && !cfg!(target_arch = "x86_64"), &["need Linux on x86-64"]),
+        (line.contains("PAPI_") && !has(&["--cpu"]), &["has no events that give"]),
         // The manual's registers are Intel's.
         (uses_msrs && !is_intel, &[" has no "]),
     ];
