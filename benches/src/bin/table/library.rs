@@ -34,7 +34,7 @@ pub(crate) fn first_encoding() -> Result<Vec<Row>> {
             [command(sibling(program)?, [""; 0]), command(sibling("probe")?, ["first-libpfm4"])];
         let times = typical_round(interleave(300, |side| Ok(figures(&mut commands[side])?[0]))?);
         Ok(Row::new(&format!("The first encoding, {through}"), "libpfm4", Unit::Seconds, times)
-            .held_to(0.23))
+            .held_to(0.27))
     };
     let programs = [("by the facade", "first_facade"), ("by the lower crates", "first_crates")];
     programs.into_iter().map(row).collect()

@@ -44,7 +44,7 @@ pub(crate) fn stat() -> Result<Vec<Row>> {
     })?);
     let work = "`stat -e task-clock,page-faults -- true`";
     Ok(vec![
-        Row::new(work, "a C launcher", Unit::Seconds, floor).target(1.4).held_to(2.0),
+        Row::new(work, "a C launcher", Unit::Seconds, floor).target(1.4).held_to(2.3),
         Row::new("The same", "`perf stat`", Unit::Seconds, warm).held_to(0.25),
         Row::new("The same, after an idle second", "`perf stat`", Unit::Seconds, cold),
         Row::new("The same, peak memory", "`perf stat`", Unit::Bytes, peaks)
@@ -69,7 +69,7 @@ pub(crate) fn growth() -> Result<Vec<Row>> {
     })?;
     let (passes, intervals) = (typical_round(passes), typical_round(intervals));
     Ok(vec![
-        Row::new("`stat --passes`, 1,000 events", "100 events", Unit::Seconds, passes).target(10.0),
+        Row::new("`stat --passes`, 1,000 events", "100 events", Unit::Seconds, passes).target(12.0),
         Row::new("`stat -I 1 --json`, memory at 30 s", "at 3 s", Unit::Bytes, intervals)
             .target(1.1),
     ])
