@@ -46,7 +46,7 @@ const PENTIUM_4: [(&str, u64, u64); 20] = [
     ("retired_branch_type.CALL", 28, 2),
     ("resource_stall.SBFULL", 29, 5),
     ("x87_assist.PREA", 43, 4),
-    ("machine_clear.MOCLEAR", 44, 1),
+    ("machine_clear.CLEAR", 44, 0),
 ];
 
 /// An event in user mode, as each tool spells it.
