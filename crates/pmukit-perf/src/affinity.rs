@@ -51,6 +51,14 @@ impl PinnedThread {
         Ok(Self { cpu, allowed_before, _this_thread: PhantomData })
     }
 
+    /// Pins it to one of `cpus` that it may use already, if there is one.
+    pub fn among(cpus: &CpuSet) -> Option<Self> {
+        let allowed_before = allowed(None).ok()?;
+        let cpu = cpus.iter().find(|&cpu| allowed_before.contains(cpu))?;
+        pin(None, &CpuSet::from_iter([cpu])).ok()?;
+        Some(Self { cpu, allowed_before, _this_thread: PhantomData })
+    }
+
     /// The CPU.
     pub fn cpu(&self) -> CpuNumber {
         self.cpu

@@ -40,6 +40,17 @@ fn rdpmc_is_exact() {
 }
 
 #[test]
+fn passes_are_exact_on_whichever_type_of_core_the_command_runs() {
+    only_on!("alderlake");
+    // One more than an E-core has counters, and the watchdog holds the fixed one.
+    let mut events: Vec<_> = (1..=6).map(|mask| format!("cpu_atom/r{mask:x}2e/u")).collect();
+    events.push("cpu_atom/cpu_clk_unhalted.core_p/u".into());
+    let line = format!("stat --json --passes -e {} -- taskset -c 1 {LOOP}", events.join(","));
+    let result = serde_json::from_str(&output(&mut command(&line), 0)).unwrap();
+    assert_eq!(values(&result, "measured").len(), 7);
+}
+
+#[test]
 fn multiplexing_estimates_what_passes_measure() {
     require_perf_event!();
     let events: Vec<_> = (1..=12).map(|mask| format!("r{mask:x}2e:u")).collect();

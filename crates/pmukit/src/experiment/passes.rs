@@ -1,6 +1,9 @@
 //! Dividing the events among runs of the command, so that none has to take turns.
 
+use std::time::Instant;
+
 use pmukit_core::{Capabilities, Cause, Children, Failure, ResolvedEvent, Scope, Status};
+use pmukit_perf::PinnedThread;
 
 use super::Pass;
 use super::measuring::Job;
@@ -115,25 +118,46 @@ fn choose_witness(job: &Job<'_>, passes: &[Vec<usize>]) -> Option<Witness> {
             passes.iter().map(|pass| witness.reading_in(pass, &job.events)).collect();
         let has_room = |pass: &Vec<usize>| {
             let events = select(&job.events, pass).into_iter().chain(witness.added_to(pass));
-            count_briefly(job, events.collect()).is_ok_and(|readings| {
+            let fits = |readings: &Readings| {
                 let own = readings.get(witness.reading_in(pass, &job.events));
                 own.is_some_and(|own| own.status() == Status::Measured)
                     && !readings.iter().any(lacks_room)
-            })
+            };
+            count_on_each_core_type(job, events.collect()).is_ok_and(|all| all.iter().all(fits))
         };
         passes.iter().all(has_room).then_some(witness)
     })
 }
 
 fn try_out(job: &Job<'_>, events: Vec<ResolvedEvent>) -> Trial {
-    match count_briefly(job, events) {
-        Ok(readings) if readings.iter().any(lacks_room) => Trial::Crowded,
+    match count_on_each_core_type(job, events) {
+        Ok(all) if all.iter().flat_map(Readings::iter).any(lacks_room) => Trial::Crowded,
         Ok(_) => Trial::Fits,
         Err(error) => match error.failure().map(Failure::cause) {
             Some(Cause::Conflict | Cause::Busy) => Trial::Crowded,
             _ => Trial::Idle,
         },
     }
+}
+
+/// A thread's trial shows only the type of core that it runs on, and the command may use any.
+fn count_on_each_core_type(
+    job: &Job<'_>,
+    events: Vec<ResolvedEvent>,
+) -> Result<Vec<Readings>, Error> {
+    let cores = job.target.cores();
+    let mut all = Vec::new();
+    if cores.len() > 1 && !matches!(job.asked.scope, Some(Scope::Cpus(_))) {
+        for cpus in cores.iter().filter_map(|core| core.cpus.as_ref()) {
+            if let Some(_pinned) = PinnedThread::among(cpus) {
+                all.push(count_briefly(job, events.clone())?);
+            }
+        }
+    }
+    if all.is_empty() {
+        all.push(count_briefly(job, events)?);
+    }
+    Ok(all)
 }
 
 fn count_briefly(job: &Job<'_>, events: Vec<ResolvedEvent>) -> Result<Readings, Error> {
@@ -146,7 +170,14 @@ fn count_briefly(job: &Job<'_>, events: Vec<ResolvedEvent>) -> Result<Readings, 
         _ => builder,
     };
     let mut counters = builder.open(events)?;
+    let began = Instant::now();
     counters.start()?;
+    // A hybrid machine's times leave out the starting and stopping, in which two groups that take
+    // turns could each run for as long as a shorter trial lasts.
+    if job.target.cores().len() > 1 {
+        let length = 4 * began.elapsed();
+        while began.elapsed() < length {}
+    }
     counters.stop()
 }
 
